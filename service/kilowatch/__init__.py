@@ -1,0 +1,1 @@
+"""Kilowatch finds kilonovae in a telescope's alert stream."""

@@ -1,0 +1,3 @@
+from kilowatch.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Packets and tables to columns, and vetting."""

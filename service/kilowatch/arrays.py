@@ -1,0 +1,30 @@
+"""Array types, and the one way in which loops over arrays are compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Floats32 = NDArray[np.float32]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+Bytes = NDArray[np.uint8]
+Records = NDArray[Any]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def compiled(function: Function) -> Function:
+    """Compile on first use and keep the result on disk. Division by zero gives inf or NaN."""
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def or_none(values: NDArray[Any], decimals: int) -> list[Any]:
+    """Rounded Python floats for a record, with None for anything that is not finite."""
+    rounded = np.round(values.astype(np.float64), decimals)
+    boxed = rounded.astype(object)
+    boxed[~np.isfinite(rounded)] = None
+    return cast(list[Any], boxed.tolist())

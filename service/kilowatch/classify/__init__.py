@@ -1,0 +1,1 @@
+"""astrorapid's input and network, the paper's rule, and the ranker."""

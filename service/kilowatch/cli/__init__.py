@@ -1,0 +1,1 @@
+"""One thin file per command. Each imports its machinery when it runs, so that help is quick."""

@@ -1,0 +1,1 @@
+"""Gravitational-wave notices, sky maps, hosts, matching and the event store."""

@@ -1,0 +1,218 @@
+"""Every setting, from a TOML file and from KILOWATCH_* variables."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import platformdirs
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+from pydantic_settings import (
+    BaseSettings,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
+
+from kilowatch.errors import KilowatchError
+
+ENV_PREFIX = "KILOWATCH_"
+PUBLIC_PREFIX = "kilowatch"
+PUBLIC_PROGRAMID = 1
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+def _librdkafka_properties(given: Any, prefix: str = "") -> dict[str, str]:
+    """Flatten TOML's unquoted dotted keys; a variable's name has underscores for the dots."""
+    if not isinstance(given, dict):
+        raise ValueError("must be a table of librdkafka properties")
+    properties = {}
+    for key, value in given.items():
+        name = prefix + (key if "." in key else key.replace("_", "."))
+        if isinstance(value, dict):
+            properties |= _librdkafka_properties(value, f"{name}.")
+        else:
+            properties[name] = str(value).lower() if isinstance(value, bool) else str(value)
+    return properties
+
+
+# Any property may hold a credential, so all are secrets.
+KafkaProperties = Annotated[dict[str, SecretStr], BeforeValidator(_librdkafka_properties)]
+
+
+class Section(BaseModel):
+    # Errors leave out the offending value, which may be a secret.
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True
+    )
+
+
+class AlertSettings(Section):
+    kafka: KafkaProperties = {}
+    topics: list[str] = []  # names, or patterns that start with ^; empty means nightly topics
+    programids: Annotated[frozenset[Literal[1, 2, 3]], Field(min_length=1)] = frozenset({1})
+    batch_size: Annotated[int, Field(ge=1, le=10_000)] = 500
+
+
+class NoticeSettings(Section):
+    kafka: KafkaProperties = {}  # empty means no notice feed
+    topics: list[str] = ["igwn.gwalert"]
+    heartbeat_topic: str | None = None
+    reconnect_after_seconds: PositiveFloat = 120
+
+
+class OutputSettings(Section):
+    kafka: KafkaProperties = {}
+    prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")] = PUBLIC_PREFIX
+    format: Literal["json", "avro"] = "json"
+
+    def topic(self, name: str) -> str:
+        return f"{self.prefix}.{name}"
+
+
+class StoreSettings(Section):
+    url: SecretStr | None = None  # None means the embedded store
+    cluster: bool = False
+    folder: Path = Field(default_factory=lambda: platformdirs.user_state_path("kilowatch"))
+    embedded_max_memory_mb: PositiveInt = 8192
+    keep_vetoed_days: PositiveFloat = 7
+    keep_passed_days: PositiveFloat = 90
+    look_back_days: PositiveFloat = 30
+
+
+class VettingSettings(Section):
+    bogus_drb: Share = 0.3
+    bogus_rb: Share = 0.3
+    asteroid_arcsec: NonNegativeFloat = 10
+    asteroid_mag: float = 20
+    star_score: Share = 0.76
+    star_arcsec: NonNegativeFloat = 2
+    bright_star_arcsec: NonNegativeFloat = 20
+    bright_star_mag: float = 15
+    bright_star_score: Share = 0.5
+    old_jdstarthist_days: PositiveFloat = 30
+
+
+class ClassifierSettings(Section):
+    beta: PositiveFloat = 4
+    threshold: Share = 0.4
+
+
+class GwSettings(Section):
+    credible_level: Annotated[float, Field(gt=0, le=1)] = 0.95
+    admit_days: PositiveFloat = 5
+    follow_days: PositiveFloat = 14
+    quiet_days: NonNegativeFloat = 30
+    secure_snr: PositiveFloat = 5
+    admit_mock: bool = False
+    significant_only: bool = False
+    min_has_ns: Share = 0
+    max_area90_deg2: PositiveFloat | None = None
+
+    @model_validator(mode="after")
+    def _follow_covers_admission(self) -> Self:
+        if self.follow_days < self.admit_days:
+            raise ValueError("follow_days must be at least admit_days")
+        return self
+
+
+class HostSettings(Section):
+    catalogue: Path | None = None
+    name_column: str | None = None
+    ra_column: str = "ra"
+    dec_column: str = "dec"
+    distance_column: str | None = None  # luminosity distance, Mpc
+    redshift_column: str | None = None
+    max_separation_kpc: PositiveFloat = 50
+    max_separation_arcsec: PositiveFloat = 120
+    min_distance_mpc: PositiveFloat = 1
+
+
+class MetricsSettings(Section):
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = 9464
+
+
+class LogSettings(Section):
+    level: Literal["debug", "info", "warning", "error"] = "info"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix=ENV_PREFIX,
+        env_nested_delimiter="__",
+        extra="forbid",
+        frozen=True,
+        hide_input_in_errors=True,
+    )
+
+    alerts: AlertSettings = AlertSettings()
+    notices: NoticeSettings = NoticeSettings()
+    output: OutputSettings = OutputSettings()
+    store: StoreSettings = Field(default_factory=StoreSettings)
+    vetting: VettingSettings = VettingSettings()
+    classifier: ClassifierSettings = ClassifierSettings()
+    gw: GwSettings = GwSettings()
+    hosts: HostSettings = HostSettings()
+    metrics: MetricsSettings = MetricsSettings()
+    log: LogSettings = LogSettings()
+
+    @model_validator(mode="after")
+    def _private_data_have_their_own_topics(self) -> Self:
+        if self.alerts.programids != {PUBLIC_PROGRAMID} and self.output.prefix == PUBLIC_PREFIX:
+            raise ValueError(
+                "alerts.programids admits private data, so output.prefix must not be "
+                f"the public '{PUBLIC_PREFIX}'"
+            )
+        return self
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+
+def _refuse_unknown_variables() -> None:
+    """pydantic checks the names inside a section, but passes over an unknown section."""
+    for variable in os.environ:
+        section = variable.removeprefix(ENV_PREFIX).split("__")[0].lower()
+        known = section in (*Settings.model_fields, "config") or section.startswith("test_")
+        if variable.startswith(ENV_PREFIX) and not known:
+            raise KilowatchError(
+                f"{variable} is not a setting. Names have the form {ENV_PREFIX}SECTION__KEY, "
+                f"and the sections are {', '.join(Settings.model_fields)}."
+            )
+
+
+def load_settings(path: Path | None = None) -> Settings:
+    _refuse_unknown_variables()
+    try:
+        return Settings(**(tomllib.loads(path.read_text("utf-8-sig")) if path else {}))
+    except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
+        raise KilowatchError(f"cannot read the settings in {path}: {error}") from None
+    except SettingsError as error:
+        raise KilowatchError(f"bad settings: {error}; lists are written as JSON") from None
+    except ValidationError as error:
+        causes = (
+            f"{'.'.join(map(str, found['loc'])) or 'settings'}: "
+            + ("unknown key" if found["type"] == "extra_forbidden" else found["msg"])
+            for found in error.errors()
+        )
+        raise KilowatchError(f"bad settings: {'; '.join(causes)}") from None

@@ -1,0 +1,1 @@
+"""Sources, sinks, the pipeline, the worker and the embedded servers."""

@@ -1,0 +1,22 @@
+"""Julian dates and UTC."""
+
+from datetime import UTC, datetime
+
+UNIX_EPOCH_JD = 2440587.5
+SECONDS_PER_DAY = 86400
+
+
+def jd_from_unix(seconds: float) -> float:
+    return UNIX_EPOCH_JD + seconds / SECONDS_PER_DAY
+
+
+def assume_utc(time: datetime) -> datetime:
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def jd_from_time(time: datetime) -> float:
+    return jd_from_unix(assume_utc(time).timestamp())
+
+
+def time_from_jd(jd: float) -> datetime:
+    return datetime.fromtimestamp((jd - UNIX_EPOCH_JD) * SECONDS_PER_DAY, UTC)
