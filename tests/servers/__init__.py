@@ -1,0 +1,17 @@
+"""Real servers on free loopback ports, for tests and benchmarks. Each is a context manager."""
+
+from tests.servers.kafka import Kafka
+from tests.servers.process import MissingProgramError, free_port, unique_name, wait_until
+from tests.servers.prometheus import Prometheus
+from tests.servers.redis import RedisCluster, RedisServer
+
+__all__ = [
+    "Kafka",
+    "MissingProgramError",
+    "Prometheus",
+    "RedisCluster",
+    "RedisServer",
+    "free_port",
+    "unique_name",
+    "wait_until",
+]
