@@ -1,0 +1,113 @@
+"""The output topics: what each must keep, and creating them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import structlog
+from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, ResourceType
+
+from kilowatch.errors import UnavailableError
+from kilowatch.settings import OutputSettings
+
+MS_PER_DAY = 86_400_000
+MIB = 2**20
+# Producers of `notices` set message.max.bytes to this: 8 MiB, and room for the key and headers.
+MAX_MESSAGE_BYTES = 8 * MIB + 65_536
+TIMEOUT_S = 10
+
+log = structlog.get_logger(__name__)
+
+
+@dataclass(frozen=True)
+class Topic:
+    keep_days: int
+    partitions: int = 1
+    message_bytes: int = MIB  # a producer sends small records in batches of up to 1,000,000 bytes
+    restores_store: bool = False  # read back in full, so neither compacted nor cut by size
+
+    def config(self) -> dict[str, str]:
+        return {
+            "retention.ms": str(self.keep_days * MS_PER_DAY),
+            "max.message.bytes": str(self.message_bytes),
+            "cleanup.policy": "delete",
+        } | ({"retention.bytes": "-1"} if self.restores_store else {})
+
+    def shortfalls(self, actual: dict[str, str]) -> dict[str, str]:
+        """The entries of `config` that an existing topic does not meet. More is no fault."""
+        wanted = self.config()
+        kept_ms = int(actual["retention.ms"])
+        met = {
+            "max.message.bytes": int(actual["max.message.bytes"]) >= self.message_bytes,
+            "cleanup.policy": actual["cleanup.policy"] == "delete",
+        }
+        if self.restores_store:
+            met["retention.ms"] = kept_ms < 0 or kept_ms >= int(wanted["retention.ms"])
+            met["retention.bytes"] = int(actual["retention.bytes"]) < 0
+        return {name: wanted[name] for name, is_met in met.items() if not is_met}
+
+
+TOPICS = {
+    "classified": Topic(keep_days=7, partitions=6),
+    "priority": Topic(keep_days=30, partitions=3),
+    "gw": Topic(keep_days=90, restores_store=True),
+    "events": Topic(keep_days=90),
+    "dead-letter": Topic(keep_days=30),
+    "notices": Topic(keep_days=90, message_bytes=MAX_MESSAGE_BYTES, restores_store=True),
+}
+
+
+def output_topics(output: OutputSettings) -> dict[str, Topic]:
+    return {output.topic(name): topic for name, topic in TOPICS.items()}
+
+
+def topic_configs(
+    admin: AdminClient, names: Iterable[str]
+) -> Iterator[tuple[str, dict[str, str] | None]]:
+    """Each existing topic's configuration, or None where the cluster does not show it."""
+    if resources := [ConfigResource(ResourceType.TOPIC, name) for name in names]:
+        for resource, answer in admin.describe_configs(
+            resources, request_timeout=TIMEOUT_S
+        ).items():
+            try:
+                yield resource.name, {key: entry.value for key, entry in answer.result().items()}
+            except KafkaException:
+                yield resource.name, None
+
+
+def ensure_topics(admin: AdminClient, output: OutputSettings) -> None:
+    """Create the missing topics where we may, and warn of existing ones that could lose records.
+
+    Raises UnavailableError while the cluster is away. Try again before producing, or the broker
+    may create the topics itself, with its default limits.
+    """
+    try:
+        cluster = admin.list_topics(timeout=TIMEOUT_S)
+    except KafkaException as error:
+        raise UnavailableError(f"the output cluster is away: {error.args[0].str()}") from None
+    if cluster.controller_id not in cluster.brokers:
+        return  # librdkafka's embedded broker has no controller, and makes topics on first use
+    topics = output_topics(output)
+    for name, config in topic_configs(admin, topics.keys() & cluster.topics.keys()):
+        if config and (shortfalls := topics[name].shortfalls(config)):
+            log.warning("topic may lose records; run `kilowatch check`", topic=name, set=shortfalls)
+    missing = [
+        NewTopic(name, topic.partitions, config=topic.config())
+        for name, topic in topics.items()
+        if name not in cluster.topics
+    ]
+    answers = admin.create_topics(missing, request_timeout=TIMEOUT_S) if missing else {}
+    for name, answer in answers.items():
+        try:
+            answer.result()
+            log.info("created topic", topic=name)
+        except KafkaException as error:
+            _tolerate_refusal(name, error.args[0])
+
+
+def _tolerate_refusal(name: str, error: KafkaError) -> None:
+    # The client's own codes, such as a time-out, are negative; the broker's are positive.
+    if error.code() < 0 or error.code() == KafkaError.REQUEST_TIMED_OUT:
+        raise UnavailableError(f"cannot create {name}: {error.str()}")
+    if error.code() != KafkaError.TOPIC_ALREADY_EXISTS:
+        log.warning("may not create topic; run `kilowatch check`", topic=name, reason=error.str())
