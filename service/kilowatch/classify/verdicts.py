@@ -1,0 +1,89 @@
+"""Columns to published verdicts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import repeat, starmap
+from typing import Any
+
+import numpy as np
+
+from kilowatch.arrays import Floats, Records, or_none
+from kilowatch.classify.classifier import Classification
+from kilowatch.classify.rule import CLASSES
+from kilowatch.lightcurves.points import BAND_NAMES, PASSED, Flag, Veto
+from kilowatch.records import SCHEMA_VERSION, Host, Probabilities, Templates, Verdict
+
+PROBABILITY_DECIMALS = 6
+
+
+@dataclass(frozen=True)
+class Detections:
+    """The detections being judged, one for each classified curve."""
+
+    ids: Sequence[str]
+    object_ids: Sequence[str]
+    candids: Sequence[str | None]
+    origins: Sequence[str]
+    points: Records  # POINT rows, with the vetoes and flags of each
+    ra_deg: Floats  # NaN where unknown
+    dec_deg: Floats
+    hosts: Sequence[Host | None]
+
+
+@cache
+def veto_names(bits: int) -> tuple[str, ...]:
+    return tuple(str(veto.name).lower() for veto in Veto(bits))
+
+
+@cache
+def flag_names(bits: int) -> tuple[str, ...]:
+    return tuple(str(flag.name).lower() for flag in Flag(bits & ~PASSED))
+
+
+def _structs(kind: type[Any], table: Floats) -> list[Any]:
+    structs: list[Any] = list(starmap(kind, table.round(PROBABILITY_DECIMALS).tolist()))
+    for index in np.flatnonzero(np.isnan(table[:, 0])).tolist():
+        structs[index] = None
+    return structs
+
+
+def verdict_columns(detections: Detections, classification: Classification) -> list[Any]:
+    """An iterable for each field of Verdict, in its order."""
+    points, ranking = detections.points, classification.ranking
+    kn_priority = np.where(points["vetoes"] == 0, ranking.kn_priority, 0)
+    knows_redshift = ~np.isnan(classification.redshift)
+    columns = {
+        "id": detections.ids,
+        "schema_version": repeat(SCHEMA_VERSION),
+        "object_id": detections.object_ids,
+        "candid": detections.candids,
+        "origin": detections.origins,
+        "jd": points["jd"].tolist(),
+        "ra": or_none(detections.ra_deg, 7),
+        "dec": or_none(detections.dec_deg, 7),
+        "band": map(BAND_NAMES.__getitem__, points["band"].tolist()),
+        "magpsf": or_none(points["mag"], 5),
+        "sigmapsf": or_none(points["mag_err"], 6),
+        "n_detections": classification.n_detections.tolist(),
+        "redshift": or_none(classification.redshift, 6),
+        "host": detections.hosts,
+        "preferred_class": map(CLASSES.__getitem__, classification.preferred.tolist()),
+        "probabilities": _structs(Probabilities, classification.probabilities),
+        "templates": _structs(Templates, classification.templates),
+        "kn_priority": kn_priority.round(PROBABILITY_DECIMALS).tolist(),
+        "fade_rate_mag_per_day": or_none(ranking.fade_rate_mag_per_day, 4),
+        "fade_rate_err_mag_per_day": or_none(ranking.fade_rate_err_mag_per_day, 4),
+        "color_g_r_mag": or_none(ranking.color_g_r_mag, 4),
+        "age_days": or_none(ranking.age_days, 5),
+        "last_limit_mag": or_none(ranking.last_limit_mag, 4),
+        "last_limit_jd": or_none(ranking.last_limit_jd, 7),
+        "vetoes": map(list, map(veto_names, points["vetoes"].tolist())),
+        "flags": map(list, map(flag_names, (classification.flags | points["flags"]).tolist())),
+        "models": map(classification.models.__getitem__, knows_redshift.tolist()),
+    }
+    return [columns[name] for name in Verdict.__struct_fields__]
+
+
+def build_verdicts(detections: Detections, classification: Classification) -> list[Verdict]:
+    return list(map(Verdict, *verdict_columns(detections, classification)))
