@@ -1,0 +1,72 @@
+"""The cuts. A null or -999 matches nothing, since no comparison with either holds."""
+
+import numpy as np
+
+from kilowatch.arrays import Bools, Bytes, Floats, Records
+from kilowatch.lightcurves.points import Flag, Veto
+from kilowatch.settings import VettingSettings
+
+PS1_NEIGHBOURS = (1, 2, 3)
+
+
+def _limit(threshold: float) -> float:
+    """Packets hold float32, in which a score of exactly 0.3 is just over the double 0.3."""
+    return float(np.float32(threshold))
+
+
+def _within(distance_arcsec: Floats, radius_arcsec: float) -> Bools:
+    return (distance_arcsec >= 0) & (distance_arcsec < _limit(radius_arcsec))
+
+
+def _bits(conditions: dict[int, Bools]) -> Bytes:
+    return np.sum([held * int(bit) for bit, held in conditions.items()], axis=0, dtype=np.uint8)
+
+
+def _asteroid_match(rows: Records, settings: VettingSettings) -> tuple[Bools, Bools]:
+    """Whether a known asteroid is near, and whether it is bright enough to be the source."""
+    near = _within(rows["ssdistnr"], settings.asteroid_arcsec)
+    return near, near & (rows["ssmagnr"] > -999) & (rows["ssmagnr"] < _limit(settings.asteroid_mag))
+
+
+def bright_neighbour_scores(candidates: Records, settings: VettingSettings) -> Floats:
+    """Per alert and PS1 neighbour, its star score if it is near and bright; otherwise NaN."""
+    scores = []
+    for rank in PS1_NEIGHBOURS:
+        mag = candidates[f"srmag{rank}"]
+        near = _within(candidates[f"distpsnr{rank}"], settings.bright_star_arcsec)
+        bright = (mag > 0) & (mag < _limit(settings.bright_star_mag))
+        scores.append(np.where(near & bright, candidates[f"sgscore{rank}"], np.nan))
+    return np.column_stack(scores)
+
+
+def vet_detections(rows: Records, settings: VettingSettings) -> Bytes:
+    """The vetoes that concern one exposure, and so apply to history rows too."""
+    drb, rb = rows["drb"], rows["rb"]
+    low_rb = (rb >= 0) & (rb < _limit(settings.bogus_rb))
+    return _bits(
+        {
+            Veto.NEGATIVE: (rows["isdiffpos"] != ord("t")) & (rows["isdiffpos"] != ord("1")),
+            Veto.BOGUS: np.where(drb >= 0, drb <= _limit(settings.bogus_drb), low_rb),
+            Veto.ASTEROID: _asteroid_match(rows, settings)[1],
+        }
+    )
+
+
+def vet_surroundings(candidates: Records, settings: VettingSettings) -> tuple[Bytes, Bytes]:
+    """The further vetoes, and the flags, of each alert's own detection."""
+    scores = bright_neighbour_scores(candidates, settings)
+    star_like = candidates["sgscore1"] > _limit(settings.star_score)
+    vetoes = {
+        Veto.STAR: star_like & _within(candidates["distpsnr1"], settings.star_arcsec),
+        Veto.BRIGHT_STAR: (scores > _limit(settings.bright_star_score)).any(axis=1),
+    }
+    near_asteroid, asteroid = _asteroid_match(candidates, settings)
+    start_jd = candidates["jdstarthist"]
+    flags = {
+        Flag.FAINT_ASTEROID: near_asteroid & ~asteroid,
+        # PS1 gives exactly 0.5 to what it cannot classify, which may be a bright host.
+        Flag.BRIGHT_NEIGHBOUR: (scores == 0.5).any(axis=1),
+        Flag.OLD_JDSTARTHIST: (start_jd > 0)
+        & (candidates["jd"] - start_jd > settings.old_jdstarthist_days),
+    }
+    return _bits(vetoes), _bits(flags)  # type: ignore[arg-type]
