@@ -1,0 +1,69 @@
+"""librdkafka configurations: our defaults, then the user's properties, then what must hold."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import certifi
+from pydantic import SecretStr
+
+LOCAL_BROKER = "127.0.0.1:9092"
+MAX_MESSAGE_BYTES = 8 * 1024 * 1024
+Properties = Mapping[str, SecretStr]
+
+
+def client_config(properties: Properties, defaults: Mapping[str, Any] = {}) -> dict[str, Any]:
+    """For an admin client, and the base of the other two."""
+    given = {name: value.get_secret_value() for name, value in properties.items()}
+    config = {
+        "bootstrap.servers": LOCAL_BROKER,
+        "client.id": "kilowatch",
+        "socket.keepalive.enable": True,
+        "reconnect.backoff.max.ms": 2000,
+        "logger": logging.getLogger("librdkafka"),
+        **defaults,
+    }
+    # The wheel's own OpenSSL does not know where each system keeps its certificates.
+    if "ssl" in given.get("security.protocol", "").lower() and "ssl.ca.pem" not in given:
+        config["ssl.ca.location"] = certifi.where()
+    if "sasl.oauthbearer.token.endpoint.url" in given and "https.ca.pem" not in given:
+        config["https.ca.location"] = certifi.where()
+    return config | given
+
+
+def consumer_config(properties: Properties, group_id: str) -> dict[str, Any]:
+    """`group_id` is the default, for when the properties name none."""
+    defaults = {
+        "group.id": group_id,
+        "auto.offset.reset": "earliest",  # or the first alerts of each nightly topic are skipped
+        "topic.metadata.refresh.interval.ms": 5000,
+        "metadata.max.age.ms": 900_000,
+        "fetch.queue.backoff.ms": 10,
+        "fetch.wait.max.ms": 100,
+        "queued.max.messages.kbytes": 32_768,
+        "fetch.max.bytes": 2 * MAX_MESSAGE_BYTES,
+    }
+    if client_config(properties).get("group.protocol") != "consumer":
+        defaults["partition.assignment.strategy"] = "cooperative-sticky"
+        defaults["session.timeout.ms"] = 10_000  # how long a killed worker's partitions wait
+    # Either would commit an alert before its verdict is delivered.
+    required = {"enable.auto.commit": False, "enable.auto.offset.store": False}
+    return client_config(properties, defaults) | required
+
+
+def producer_config(properties: Properties) -> dict[str, Any]:
+    defaults = {
+        "enable.idempotence": True,
+        "partitioner": "murmur2_random",  # as Java clients do
+        "message.max.bytes": MAX_MESSAGE_BYTES,
+        "message.timeout.ms": 10_000,
+        "linger.ms": 20,  # a flush sends at once
+    }
+    # An offset is committed on the strength of these acknowledgements.
+    return _without_consumer_properties(client_config(properties, defaults)) | {"acks": "all"}
+
+
+def _without_consumer_properties(config: dict[str, Any]) -> dict[str, Any]:
+    """One cluster's properties serve its consumers too; a producer would warn of theirs."""
+    prefixes = ("group.", "fetch.", "session.", "heartbeat.", "auto.offset.", "max.poll.")
+    return {name: value for name, value in config.items() if not name.startswith(prefixes)}
