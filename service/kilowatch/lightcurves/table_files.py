@@ -1,0 +1,221 @@
+"""CSV, Parquet and tables in memory, as sheets. Arrow does the reading."""
+
+import csv
+import io
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from kilowatch.arrays import Ints
+from kilowatch.errors import BadInputError
+from kilowatch.lightcurves.table_cells import Sheet
+from kilowatch.lightcurves.table_columns import find_columns, known_columns
+
+MAX_LINES_ABOVE_HEADER = 500
+_SEPARATORS = (",", ";", "\t", "|", " ")
+_COMMENT = r"^\s*(#([^A-Z]|[A-Z][^/]|$)|```)"  # but not a spreadsheet's #N/A
+_RULE = r"^[-=:+|,;\s]*$"
+_TRANSIENT_NAME = r"^\s*(ZTF\d\d[a-z]{7}|(AT|SN) ?\d{4}[A-Za-z]+)\s*$"
+
+
+def read_sheet(path: Path) -> Sheet:
+    try:
+        # One pass over the file, so that it may be a pipe.
+        content = pa.py_buffer(path.read_bytes())
+        if path.suffix.lower() == ".gz":
+            content = pa.input_stream(content, compression="gzip").read_buffer()
+        if content[:4].to_pybytes() != b"PAR1":
+            return _read_text(content)
+        file = pyarrow.parquet.ParquetFile(content)
+        headings = file.schema_arrow.names
+        wanted = [headings[place] for place in _wanted_places(headings)]
+        return sheet_from_memory(file.read(wanted, use_threads=False))
+    except OSError as error:
+        raise BadInputError(error.strerror or str(error)) from None
+    except (pa.ArrowException, csv.Error) as error:
+        raise BadInputError(f"unreadable: {str(error)[:200]!r}") from None
+
+
+def sheet_from_memory(table: Any) -> Sheet:
+    """From whatever Arrow takes: its own table, a data frame or a dict of columns."""
+    try:
+        table = pa.table(table)
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise BadInputError(f"not a table: {error}") from None
+    cells = {place: _plain(table.column(place)) for place in _wanted_places(table.column_names)}
+    return _sheet(table.column_names, cells, np.arange(1, len(table) + 1))
+
+
+def _plain(cells: Any) -> Any:
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.cast(cells.type.value_type)
+    is_text = cells.type in (pa.large_string(), pa.string_view())
+    return cells.cast(pa.string()) if is_text else cells
+
+
+def _wanted_places(headings: Sequence[str]) -> list[int]:
+    """Exports have a hundred columns. Only the search for the objects' names needs them all."""
+    places = find_columns(headings)
+    return sorted({0, *places.values()}) if "object_id" in places else list(range(len(headings)))
+
+
+def _sheet(headings: Sequence[str], cells: Mapping[int, Any], row_numbers: Ints) -> Sheet:
+    places = find_columns(headings)
+    if "object_id" not in places:
+        for place, column in cells.items():
+            is_text = column.type in (pa.string(), pa.binary())
+            if is_text and pc.all(pc.match_substring_regex(column, _TRANSIENT_NAME)).as_py():
+                places.setdefault("object_id", place)
+    return Sheet(
+        {name: cells[place] for name, place in places.items()},
+        {name: headings[place].strip() for name, place in places.items()},
+        row_numbers,
+    )
+
+
+@dataclass(frozen=True)
+class _Header:
+    row_number: int
+    separator: str
+    headings: list[str]
+
+
+def _split(line: str, separator: str) -> list[str]:
+    if separator == " ":
+        return [word.strip('"') for word in line.strip().removeprefix("#").split()]
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+
+
+def _find_header(content: Any) -> _Header:
+    """The line, and the separator, that give the most columns that we know."""
+    head = content[: 1 << 20].to_pybytes().decode("utf-8-sig", errors="replace")
+    lines = list(islice(io.StringIO(head, newline=None), MAX_LINES_ABOVE_HEADER + 1))
+    best, header = (False, False, 1), None
+    for number, line in enumerate(lines, 1):
+        for separator in _SEPARATORS:
+            if separator not in line or (separator == " " and re.search(r"[,;|]", line)):
+                continue
+            headings = _split(line, separator)
+            known = known_columns(headings)
+            complete = {"time", "band"} <= known
+            score = complete, complete and not re.match(_COMMENT, line), len(known)
+            if score > best:
+                best, header = score, _Header(number, separator, headings)
+        if best[1] and header and number > header.row_number + 20:
+            break
+    if header is None:
+        raise BadInputError(
+            "no header with columns such as jd, fid, magpsf and sigmapsf. "
+            "A table must be Parquet, or CSV saved as UTF-8"
+        )
+    # Some programs end every row but the header with a separator, and some only the header.
+    for line in lines[header.row_number :]:
+        if re.search(r"\d", line) and not re.match(_COMMENT, line):
+            first_row, headings = _split(line, header.separator), header.headings
+            if not "".join(first_row[len(headings) :] + headings[len(first_row) :]).strip():
+                padded = headings + [""] * len(first_row)
+                return _Header(header.row_number, header.separator, padded[: len(first_row)])
+            break
+    return header
+
+
+def _read_text(content: Any) -> Sheet:
+    header = _find_header(content)
+    places = _wanted_places(header.headings)
+    read = _read_aligned if header.separator == " " else _read_separated
+    cells, row_numbers = read(content, header, places)
+
+    def rows_matching(place: int, pattern: str) -> Any:
+        return np.asarray(pc.match_substring_regex(cells[place], pattern).fill_null(True))
+
+    # Among the rows may be comments, blank rows, rules, units, and the header of a joined file.
+    time = find_columns(header.headings)["time"]
+    commented = np.asarray(pc.match_substring_regex(cells[0], _COMMENT).fill_null(False))
+    is_data = ~commented
+    timeless = np.flatnonzero(is_data & ~rows_matching(time, r"\d"))
+    if len(timeless):
+        rows = {place: cells[place].take(timeless).to_pylist() for place in places}
+        for row, texts in zip(timeless, zip(*rows.values(), strict=True), strict=True):
+            words = [(text or b"").decode("utf-8-sig", errors="replace").strip() for text in texts]
+            is_units = row == 0 and not re.search(r"\d\.?\d", "".join(words))
+            is_header = words == [header.headings[place].strip() for place in places]
+            is_data[row] = not (is_units or is_header or re.match(_RULE, "".join(words)))
+    return _sheet(header.headings, cells, row_numbers).keep(is_data)
+
+
+def _parse(content: Any, header: _Header, width: int, places: list[int], **options: Any) -> Any:
+    """Cells stay bytes until they are used, so that a stray one in a remark does no harm."""
+    names = [str(place) for place in range(width)]
+    return pyarrow.csv.read_csv(
+        pa.BufferReader(content),
+        pyarrow.csv.ReadOptions(column_names=names, skip_rows=header.row_number, use_threads=False),
+        pyarrow.csv.ParseOptions(ignore_empty_lines=False, **options),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.binary()),
+            include_columns=[names[place] for place in places],
+            strings_can_be_null=True,
+            null_values=[""],
+        ),
+    )
+
+
+def _wrong_width(row_number: int, width: int, header: _Header, advice: str) -> BadInputError:
+    return BadInputError(
+        f"row {row_number} has {width} cell(s), but the header in row {header.row_number} has "
+        f"{len(header.headings)} columns: {advice}"
+    )
+
+
+def _read_separated(content: Any, header: _Header, places: list[int]) -> tuple[Any, Ints]:
+    skipped, refused = [], []
+
+    def on_other_width(row: Any) -> str:
+        if "\n" not in row.text and re.match(f"{_COMMENT}|{_RULE}", row.text):
+            skipped.append(row.number)
+            return "skip"
+        refused.append(row)
+        return "error"
+
+    try:
+        table = _parse(
+            content,
+            header,
+            len(header.headings),
+            places,
+            delimiter=header.separator,
+            newlines_in_values=True,
+            invalid_row_handler=on_other_width,
+        )
+    except pa.ArrowInvalid:
+        if not refused:
+            raise
+        row = refused[0]
+        advice = f"mend {row.text[:80]!r}, or start it with # to leave it out"
+        raise _wrong_width(row.number, row.actual_columns, header, advice) from None
+    numbers = header.row_number + 1 + np.arange(len(table) + len(skipped))
+    return dict(zip(places, table.columns, strict=True)), numbers[~np.isin(numbers, skipped)]
+
+
+def _read_aligned(content: Any, header: _Header, places: list[int]) -> tuple[Any, Ints]:
+    """Arrow's reader cannot take a run of spaces for one separator, so it reads whole lines."""
+    lines = _parse(content, header, 1, [0], delimiter="\x1f", quote_char=False).column(0)
+    is_data = ~np.asarray(pc.match_substring_regex(lines, f"{_COMMENT}|{_RULE}").fill_null(True))
+    numbers = header.row_number + 1 + np.flatnonzero(is_data)
+    rows = pc.ascii_split_whitespace(
+        pc.ascii_trim_whitespace(lines.filter(is_data).cast(pa.string()))
+    )
+    widths = np.asarray(pc.list_value_length(rows))
+    for row in np.flatnonzero(widths != len(header.headings))[:1]:
+        advice = "between spaces, write nan in an empty cell"
+        raise _wrong_width(numbers[row], widths[row], header, advice)
+    cells = {place: pc.utf8_trim(pc.list_element(rows, place), '"') for place in places}
+    return {place: column.cast(pa.binary()) for place, column in cells.items()}, numbers

@@ -1,0 +1,169 @@
+"""Photometry tables, as brokers export them and as people type them, read into curves."""
+
+import os
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kilowatch.arrays import Bools, Floats, Ints, Records
+from kilowatch.errors import BadInputError
+from kilowatch.lightcurves.merge import unique_points
+from kilowatch.lightcurves.points import LIMIT, POSITION_STEPS_PER_DEG, Curves
+from kilowatch.lightcurves.table_cells import Sheet
+from kilowatch.lightcurves.table_files import read_sheet, sheet_from_memory
+from kilowatch.lightcurves.table_photometry import OTHER_BAND, read_bands, read_points
+
+MAX_REDSHIFT = 10
+_NO_POSITION_DEG = -999
+
+
+@dataclass(frozen=True)
+class PhotometryTable:
+    """Objects in the order of their names, whatever the order of the rows. NaN means unknown."""
+
+    # One entry per object.
+    object_ids: list[str]
+    curves: Curves  # end to end; detections have the kind ALERT, limits LIMIT
+    redshift: Floats
+    merger_jd: Floats
+    distance_mpc: Floats
+    distance_err_mpc: Floats
+    # One entry per point of `curves.points`.
+    owners: Ints  # index into object_ids
+    ra_deg: Floats  # a row without a position has its object's earliest
+    dec_deg: Floats
+    origins: Records  # of str: the instrument, else the origin, else empty
+    # Of the whole table.
+    names_objects: bool  # if not, it is one object under the file's name
+    rows_read: int
+    left_out: dict[str, int]  # rows, by cause
+
+
+def read_table(source: str | os.PathLike[str] | Any) -> PhotometryTable:
+    """Read a CSV or Parquet file, or a table in memory. Raises BadInputError."""
+    if not isinstance(source, str | os.PathLike):
+        return _photometry(sheet_from_memory(source), "table")
+    path = Path(source)
+    try:
+        return _photometry(read_sheet(path), Path(path.name.removesuffix(".gz")).stem)
+    except BadInputError as error:
+        raise BadInputError(f"{path}: {error}") from None
+
+
+def _photometry(whole: Sheet, default_id: str) -> PhotometryTable:
+    bands = read_bands(whole)
+    left_out = _count_other_bands(whole, bands == OTHER_BAND)
+    sheet, bands = whole.keep(bands != OTHER_BAND), bands[bands != OTHER_BAND]
+    if len(whole) and not len(sheet):
+        whole.refuse("band", np.ones(len(whole), bool), "is not g, r or i, and no row is")
+    names, row_owners = _objects(sheet)
+    points = read_points(sheet, bands)
+    ra_deg, dec_deg = _positions(sheet)
+    placed = ~np.isnan(ra_deg) & (points["kind"] != LIMIT)
+    points["ra_steps"][placed] = np.rint(ra_deg[placed] * POSITION_STEPS_PER_DEG)
+    points["dec_steps"][placed] = np.rint(dec_deg[placed] * POSITION_STEPS_PER_DEG)
+    origins, origin_ranks = _origins(sheet)
+
+    usable = np.flatnonzero((points["kind"] != LIMIT) | ~np.isnan(points["limit_mag"]))
+    # Of rows with equal points the first is kept, so what else they hold must fix their order.
+    usable = usable[np.lexsort((dec_deg[usable], ra_deg[usable], origin_ranks[usable]))]
+    kept = usable[unique_points(points[usable], row_owners[usable])]
+    left_out["with neither a magnitude nor a limit"] = len(sheet) - len(usable)
+    left_out["repeating an exposure"] = len(usable) - len(kept)
+
+    owners = row_owners[kept]
+    bounds = np.searchsorted(owners, np.arange(len(names) + 1))
+    located = _rows_with_positions(kept, owners, ~np.isnan(ra_deg), len(names))
+    return PhotometryTable(
+        object_ids=[name or default_id for name in names],
+        curves=Curves(points[kept], bounds[:-1], bounds[1:]),
+        **_object_values(sheet, row_owners, len(names)),
+        owners=owners,
+        ra_deg=ra_deg[located],
+        dec_deg=dec_deg[located],
+        origins=origins[origin_ranks[kept]],
+        names_objects=names != [""],
+        rows_read=len(whole),
+        left_out={cause: rows for cause, rows in left_out.items() if rows},
+    )
+
+
+def _count_other_bands(sheet: Sheet, is_other: Bools) -> dict[str, int]:
+    words, places = sheet.keep(is_other).words("band")
+    counts = Counter(places.tolist())
+    return {f"in band {word!r}": counts[place] for place, word in enumerate(words)}
+
+
+def _objects(sheet: Sheet) -> tuple[list[str], Ints]:
+    """The sorted names, and each row's place among them."""
+    if "object_id" not in sheet and "id" in sheet:
+        ids, _ = sheet.words("id")
+        # SkyPortal's `id` numbers the rows.
+        if len(ids) < len(sheet) or not all(name.isdigit() for name in ids):
+            sheet = sheet.renamed("id", "object_id")
+    names, owners = sheet.words("object_id")
+    if len(names) == 2 and names[0] == "":
+        return names[1:], np.zeros_like(owners)
+    if len(names) > 2 and names[0] == "":
+        sheet.refuse("object_id", owners == 0, "names none of the table's objects")
+    spellings: dict[str, str] = {}
+    for place, name in enumerate(names):
+        if (other := spellings.setdefault(name.casefold(), name)) != name:
+            sheet.refuse("object_id", owners == place, f"is also spelt {other!r}: use one spelling")
+    return names, owners
+
+
+def _positions(sheet: Sheet) -> tuple[Floats, Floats]:
+    ra, dec = sheet.degrees("ra", 15), sheet.degrees("dec", 1)
+    ra, dec = (np.where(angle == _NO_POSITION_DEG, np.nan, angle) for angle in (ra, dec))
+    sheet.refuse("ra", (ra < 0) | (ra > 360), "is not from 0 to 360 degrees")
+    sheet.refuse("dec", np.abs(dec) > 90, "is not from -90 to 90 degrees")
+    sheet.refuse("ra", np.isnan(ra) & ~np.isnan(dec), "is half a position")
+    sheet.refuse("dec", np.isnan(dec) & ~np.isnan(ra), "is half a position")
+    return ra % 360, dec
+
+
+def _rows_with_positions(kept: Ints, owners: Ints, has_position: Bools, objects: int) -> Ints:
+    """For each kept row itself or, if it has no position, its object's earliest row with one."""
+    placed = has_position[kept]
+    found, firsts = np.unique(owners[placed], return_index=True)
+    earliest = np.full(objects, -1)
+    earliest[found] = kept[placed][firsts]
+    return np.where(placed | (earliest[owners] < 0), kept, earliest[owners])
+
+
+def _origins(sheet: Sheet) -> tuple[Records, Ints]:
+    instruments, by_instrument = sheet.words("instrument")
+    origins, by_origin = sheet.words("origin")
+    unnamed = np.array([not name for name in instruments], bool)[by_instrument]
+    places = np.where(unnamed, len(instruments) + by_origin, by_instrument)
+    return np.array(instruments + origins, object), places
+
+
+def _object_values(sheet: Sheet, owners: Ints, objects: int) -> dict[str, Floats]:
+    def one_each(name: str, values: Floats, tolerance: float) -> Floats:
+        """An object's value may stand in any of its rows, but they must agree."""
+        known = ~np.isnan(values)
+        least = np.full(objects, np.nan)
+        np.fmin.at(least, owners[known], values[known])
+        sheet.refuse(
+            name, values - least[owners] > tolerance, "differs from the object's other rows"
+        )
+        return least
+
+    def positive(name: str) -> Floats:
+        """Catalogues write 0, -1 or -999 where they have no value."""
+        values = sheet.numbers(name)
+        return np.where((values > 0) & np.isfinite(values), values, np.nan)
+
+    redshift = positive("redshift")
+    sheet.refuse("redshift", redshift > MAX_REDSHIFT, f"is not a redshift up to {MAX_REDSHIFT}")
+    return {
+        "redshift": one_each("redshift", redshift, 1e-6),
+        "merger_jd": one_each("merger_time", sheet.julian_dates("merger_time"), 1e-5),
+        "distance_mpc": one_each("distance_mpc", positive("distance_mpc"), 1e-3),
+        "distance_err_mpc": one_each("distance_err_mpc", positive("distance_err_mpc"), 1e-3),
+    }
