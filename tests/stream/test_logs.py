@@ -8,12 +8,15 @@ PROGRAM = """
 import sys, structlog
 from confluent_kafka import Producer
 from kilowatch.settings import Settings
-from kilowatch.stream.logs import KAFKA_LOGGER, configure_logging
+from kilowatch.stream.kafka import producer_config
+from kilowatch.stream.logs import configure_logging
 
-configure_logging(Settings(
+settings = Settings(
+    output={"kafka": {"bootstrap.servers": f"127.0.0.1:{sys.argv[1]}"}},
     notices={"kafka": {"sasl.oauthbearer.client.secret": 'tele"scope', "sasl.username": "vera"}},
     store={"url": "redis://:mag%40nitude@127.0.0.1:1"},
-))
+)
+configure_logging(settings)
 log = structlog.get_logger("kilowatch.test")
 log.debug("too fine")
 log.info("vera uses mag@nitude", nested={"list": ['tele"scope', 3]}, error=OSError("mag%40nitude"))
@@ -21,7 +24,7 @@ try:
     raise ValueError('bad tele"scope')
 except ValueError:
     log.exception("failed")
-producer = Producer({"bootstrap.servers": f"127.0.0.1:{sys.argv[1]}"}, logger=KAFKA_LOGGER)
+producer = Producer(producer_config(settings.output.kafka))
 producer.poll(1)
 """
 

@@ -18,9 +18,6 @@ SECRET_PROPERTY = re.compile(r"password|passphrase|secret|jaas|key\.pem|oauthbea
 # Not urlsplit: a malformed URL, which gets quoted in errors, must be covered too.
 URL_PASSWORD = re.compile(r"//[^:/]*:(.+)@|[?&]password=([^&]+)")
 
-# Give this to every Kafka client as `logger`. librdkafka's lines then come out during poll().
-KAFKA_LOGGER = logging.getLogger("librdkafka")
-
 _secrets: set[str] = set()
 
 
@@ -85,6 +82,6 @@ def configure_logging(settings: Settings) -> None:
     )
     # Other libraries speak only of trouble: at debug level numba prints every bytecode it reads.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
-    for logger in (logging.getLogger("kilowatch"), KAFKA_LOGGER):
-        logger.setLevel(settings.log.level.upper())
+    for name in ("kilowatch", "librdkafka"):
+        logging.getLogger(name).setLevel(settings.log.level.upper())
     logging.captureWarnings(True)

@@ -9,11 +9,11 @@ from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, Resourc
 
 from kilowatch.errors import UnavailableError
 from kilowatch.settings import OutputSettings
+from kilowatch.stream.kafka import MAX_MESSAGE_BYTES
 
 MS_PER_DAY = 86_400_000
 MIB = 2**20
-# Producers of `notices` set message.max.bytes to this: 8 MiB, and room for the key and headers.
-MAX_MESSAGE_BYTES = 8 * MIB + 65_536
+BATCH_OVERHEAD_BYTES = 65_536  # a broker's limit counts the batch around a message too
 TIMEOUT_S = 10
 
 log = structlog.get_logger(__name__)
@@ -53,7 +53,9 @@ TOPICS = {
     "gw": Topic(keep_days=90, restores_store=True),
     "events": Topic(keep_days=90),
     "dead-letter": Topic(keep_days=30),
-    "notices": Topic(keep_days=90, message_bytes=MAX_MESSAGE_BYTES, restores_store=True),
+    "notices": Topic(
+        keep_days=90, message_bytes=MAX_MESSAGE_BYTES + BATCH_OVERHEAD_BYTES, restores_store=True
+    ),
 }
 
 
