@@ -1,14 +1,22 @@
-"""kn_priority, and the measurements that let a person check it."""
+"""kn_priority, and the measurements that let a person check it. See docs/ranker.md."""
 
-from dataclasses import dataclass
+import hashlib
+from dataclasses import dataclass, fields
+from pathlib import Path
 
 import numpy as np
 
-from kilowatch.arrays import Floats, Ints, Records, compiled
+from kilowatch.arrays import Floats, Floats32, Ints, compiled
 from kilowatch.classify.context import Context
-from kilowatch.lightcurves.points import FOLLOW_UP, NEGATIVE, Curves
+from kilowatch.classify.features import HAS_DETECTION, describe
+from kilowatch.lightcurves.points import Curves
 
+SHIPPED_WEIGHTS = Path(__file__).with_name("ranker.npz")
+# A share of 10 ** (-DECADES * p) of supernovae ever reach priority p.
+DECADES = 4
 RECOMMENDED_THRESHOLD = 0.5
+CALIBRATED_SHARES = np.array([0.5, 0.3, 0.1, 0.03, 0.01, 0.003])
+BLIND, LOCALIZED = 0, 1
 
 
 @dataclass(frozen=True)
@@ -24,25 +32,100 @@ class Ranking:
     last_limit_jd: Floats
 
 
+@dataclass(frozen=True)
+class Weights:
+    """Networks with two hidden layers, whose scores are averaged.
+
+    A layer is [BLIND or LOCALIZED, network, input, output], and its last input is the bias.
+    `knots` is [BLIND or LOCALIZED, share]: the score that each of CALIBRATED_SHARES reaches.
+    """
+
+    first: Floats32
+    second: Floats32
+    third: Floats32
+    knots: Floats32
+
+    @classmethod
+    def load(cls, path: Path = SHIPPED_WEIGHTS) -> "Weights":
+        with np.load(path) as stored:
+            return cls(*(stored[field.name].astype(np.float32) for field in fields(cls)))
+
+    def save(self, path: Path) -> None:
+        with path.open("wb") as file:
+            np.savez_compressed(
+                file,
+                first=self.first.astype(np.float16),
+                second=self.second.astype(np.float16),
+                third=self.third.astype(np.float16),
+                knots=self.knots,
+            )
+
+    def scores(self, features: Floats32, modes: Ints) -> Floats:
+        """Uncalibrated, like log odds."""
+        scores = np.zeros(len(features))
+        hidden = np.empty((3, self.first.shape[-1]), np.float32)
+        _score(features, modes, self.first, self.second, self.third, hidden, scores)
+        return scores
+
+
 @compiled
-def _measure(points: Records, starts: Ints, stops: Ints, out: Floats) -> None:
-    for n in range(len(starts)):
-        last = points[stops[n] - 1]
-        for index in range(starts[n], stops[n]):
-            point = points[index]
-            if point["kind"] >= FOLLOW_UP and not point["vetoes"] & NEGATIVE:
-                days = last["jd"] - point["jd"]
-                out[3, n] = days
-                if days > 0.1 and point["band"] == last["band"]:
-                    out[0, n] = (last["mag"] - point["mag"]) / days
-                    out[1, n] = np.hypot(last["mag_err"], point["mag_err"]) / days
-                break
+def _layer(inputs: Floats32, weights: Floats32, outputs: Floats32, floor: float) -> None:
+    """Inputs are added one at a time, in order, so that no result depends on the batch."""
+    bias, width = weights.shape[0] - 1, weights.shape[1]
+    for output in range(width):
+        outputs[output] = weights[bias, output]
+    for index in range(bias):
+        value = inputs[index]
+        if value != 0:
+            for output in range(width):
+                outputs[output] += value * weights[index, output]
+    for output in range(width):
+        outputs[output] = max(outputs[output], floor)
+
+
+@compiled
+def _score(
+    features: Floats32,
+    modes: Ints,
+    first: Floats32,
+    second: Floats32,
+    third: Floats32,
+    hidden: Floats32,
+    scores: Floats,
+) -> None:
+    networks = first.shape[1]
+    for curve in range(len(features)):
+        mode = modes[curve]
+        for network in range(networks):
+            _layer(features[curve], first[mode, network], hidden[0], 0.0)
+            _layer(hidden[0], second[mode, network], hidden[1], 0.0)
+            _layer(hidden[1], third[mode, network], hidden[2], -np.inf)
+            scores[curve] += hidden[2, 0] / networks
+
+
+def _calibrated(scores: Floats, knots: Floats32) -> Floats:
+    """Linear between the knots. Beyond them it nears 0 and 1 slowly, so that the order is kept."""
+    levels = -np.log10(CALIBRATED_SHARES) / DECADES
+    slope = (levels[-1] - levels[0]) / float(knots[-1] - knots[0])
+    below = slope * np.maximum(knots[0] - scores, 0)
+    above = slope * np.maximum(scores - knots[-1], 0)
+    low, high = levels[0], 1 - levels[-1]
+    inside: Floats = np.interp(scores, knots, levels)
+    return inside - low * below / (low + below) + high * above / (high + above)
 
 
 class Ranker:
-    name = "fade-rate"
+    def __init__(self, weights: Weights | None = None) -> None:
+        self._weights = weights or Weights.load()
+        digest = hashlib.sha256(self._weights.first.tobytes() + self._weights.knots.tobytes())
+        self.name = f"kilowatch-ranker/{digest.hexdigest()[:8]}"
 
     def rank(self, curves: Curves, context: Context) -> Ranking:
-        out = np.full((6, len(curves)), np.nan)
-        _measure(curves.points, curves.starts, curves.stops, out)
-        return Ranking(0.5 + np.arctan(5 * (np.nan_to_num(out[0]) - 0.3)) / np.pi, *out)
+        """Judge each curve as it stands at its latest detection."""
+        description = describe(curves, context)
+        localized = np.isfinite(context.merger_jd)
+        scores = self._weights.scores(description.features, localized.astype(np.int64))
+        priority = _calibrated(scores, self._weights.knots[BLIND])
+        if localized.any():
+            priority[localized] = _calibrated(scores[localized], self._weights.knots[LOCALIZED])
+        return Ranking(priority * description.features[:, HAS_DETECTION], *description.evidence)
