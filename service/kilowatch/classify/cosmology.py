@@ -1,9 +1,9 @@
 """Luminosity distance and redshift under Planck18, from a table made at import."""
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from kilowatch.arrays import Floats
+Floats = NDArray[np.float64]  # kilowatch.arrays would bring numba with it
 
 MAX_REDSHIFT = 20.0
 _HUBBLE_DISTANCE_MPC = 299_792.458 / 67.66
