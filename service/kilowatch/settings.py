@@ -61,7 +61,7 @@ class Section(BaseModel):
 class AlertSettings(Section):
     kafka: KafkaProperties = {}
     topics: list[str] = []  # names, or patterns that start with ^; empty means nightly topics
-    programids: Annotated[frozenset[Literal[1, 2, 3]], Field(min_length=1)] = frozenset({1})
+    programids: Annotated[frozenset[Annotated[int, Field(ge=0, le=3)]], Field(min_length=1)] = frozenset({1})
     batch_size: Annotated[int, Field(ge=1, le=10_000)] = 500
 
 
@@ -139,6 +139,16 @@ class HostSettings(Section):
     min_distance_mpc: PositiveFloat = 1
 
 
+class NotifySettings(Section):
+    urls: dict[str, SecretStr] = {}  # Apprise URLs; each endpoint's memory is kept under its name
+    topics: Annotated[frozenset[Literal["gw", "priority"]], Field(min_length=1)] = frozenset(
+        {"gw", "priority"}
+    )
+    min_kn_priority: Share | None = None  # None means the ranker's recommended threshold
+    min_gw_priority: Share = 0
+    state_file: Path | None = None  # None means a file in store.folder
+
+
 class MetricsSettings(Section):
     host: str = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65535)] = 9464
@@ -165,6 +175,7 @@ class Settings(BaseSettings):
     classifier: ClassifierSettings = ClassifierSettings()
     gw: GwSettings = GwSettings()
     hosts: HostSettings = HostSettings()
+    notify: NotifySettings = NotifySettings()
     metrics: MetricsSettings = MetricsSettings()
     log: LogSettings = LogSettings()
 
