@@ -136,8 +136,9 @@ def _read_multi_order(table: FitsTable, columns: list[str]) -> SkyMap:
     if uniq.min() < _FIRST_UNIQ[0] or uniq.max() >= _FIRST_UNIQ[-1]:
         raise BadInputError("the sky map has a UNIQ that is no HEALPix tile")
     orders = _FIRST_UNIQ.searchsorted(uniq, side="right") - 1
-    shifts = (2 * (MAX_ORDER - orders)).astype(np.uint8)
-    return _from_tiles((uniq - _FIRST_UNIQ[orders]) << shifts.astype(np.int64), shifts, values)
+    shifts = 2 * (MAX_ORDER - orders)
+    starts: Ints = (uniq - _FIRST_UNIQ[orders]).astype(np.int64) << shifts
+    return _from_tiles(starts, shifts.astype(np.uint8), values)
 
 
 def _read_partial(table: FitsTable, columns: list[str], ring: bool) -> SkyMap:

@@ -1,5 +1,6 @@
 """Reads a user's galaxy catalogue into positions, distances and names."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -50,6 +51,8 @@ class _Source(NamedTuple):
 
 def _open_parquet(path: Path) -> _Source:
     """astropy's own Parquet reader needs pandas, which pyarrow's to_numpy would also load."""
+    # Arrow's own allocator would keep some 40 MB of freed memory for the worker's whole life.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     import pyarrow as pa
     from pyarrow import parquet
 

@@ -1,6 +1,7 @@
 """Finds each position's host: the catalogue galaxy at the smallest projected separation."""
 
 import math
+import sys
 
 import numpy as np
 
@@ -56,6 +57,8 @@ class HostCatalogue:
             none = np.empty(0)
             return cls(Galaxies(none, none, none, none, names=None), settings)
         catalogue = cls(read_galaxies(settings.catalogue.expanduser(), settings), settings)
+        if arrow := sys.modules.get("pyarrow"):
+            arrow.default_memory_pool().release_unused()  # 30 MB, after 300,000 rows
         if not len(catalogue):
             raise BadInputError(
                 f"the galaxy catalogue {settings.catalogue} has no row with a position and a "
