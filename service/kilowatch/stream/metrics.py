@@ -21,12 +21,13 @@ from prometheus_client import (
 from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 
+from kilowatch.lightcurves.points import Veto
 from kilowatch.records import TOPIC_RECORDS, PreferredClass, Verdict
 
 Feed = Literal["alerts", "notices", "heartbeat"]
 InputKind = Literal["alert", "notice"]
 
-VETOES = ("negative", "bogus", "asteroid", "star", "bright_star")
+VETOES = tuple(name.lower() for name in Veto.__members__)
 PRIORITY_BOUNDS = (0.001, 0.01, 0.03, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0)
 LATENCY_BOUNDS_S = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 1800, 7200, 86400)
 STAGE_BOUNDS_S = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10)
@@ -193,6 +194,9 @@ class Metrics:
     def stage(self, name: str) -> AbstractContextManager[Any]:
         """Times a `with` block."""
         return self._stages.labels(name).time()
+
+    def observe_stage(self, name: str, seconds: float) -> None:
+        self._stages.labels(name).observe(seconds)
 
     def expect(self, feed: Feed) -> None:
         """Start a feed's clock. A feed that is not configured has no series, and so no alarm."""
