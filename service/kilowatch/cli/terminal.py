@@ -24,6 +24,10 @@ class Column(NamedTuple):
     number_format: str = ""  # empty for text
     min_terminal_width: int = 0  # a narrower terminal does without this column
 
+    def cell(self, record: Any) -> str:
+        value = self.value(record)
+        return "" if value is None else printable(format(value, self.number_format))
+
 
 def field(name: str) -> Callable[[Any], object]:
     return lambda record: getattr(record, name)
@@ -71,10 +75,7 @@ def record_table(
     table.caption, table.caption_justify = Text(caption, "dim"), "left"
     shown = []
     for column in columns:
-        cells = [
-            "" if value is None else printable(format(value, column.number_format))
-            for value in map(column.value, records)
-        ]
+        cells = [column.cell(record) for record in records]
         if width >= column.min_terminal_width and (any(cells) or not records):
             is_number = bool(column.number_format)
             justify: Any = "right" if is_number else "left"
@@ -83,6 +84,14 @@ def record_table(
     for row in zip(*shown, strict=True):
         table.add_row(*map(Text, row))
     return table
+
+
+def print_plain_lines(records: Iterable[Any], columns: Sequence[Column]) -> None:
+    """For a pipe or a file, which cannot show a table that changes."""
+    for record in records:
+        cells = ((column.heading, column.cell(record)) for column in columns)
+        print("  ".join(f"{heading} {cell}" for heading, cell in cells if cell))
+    sys.stdout.flush()
 
 
 def print_json_lines(records: Iterable[Record]) -> None:

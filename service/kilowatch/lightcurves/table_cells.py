@@ -19,8 +19,10 @@ from kilowatch.times import jd_from_time, jd_from_unix
 
 MJD_ZERO_JD = 2400000.5
 FIRST_JD, LAST_JD = 2415020.5, 2488069.5  # the years 1900 and 2100
+_FIRST_UNLABELLED_MJD = 50_000  # a spreadsheet's own day numbers lie below
 
 _BLANK = r"(?i)^(|[-\x{2013}\x{2014}]+|\.{3}|nan|nat|null|none|<?n/?a>?|#n/a|\\n|undefined)$"
+_PADDING = " \t\r\n\0\xa0\u200b\u202f\ufeff"
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)$"
 _SEXAGESIMAL = re.compile(r"([-+]?)(\d+)[:hd° ] *([0-5]?\d)[:m' ] *([0-5]?\d(?:\.\d*)?)[s\"]?")
 
@@ -45,6 +47,19 @@ class Sheet:
         columns = {name: cells.filter(rows) for name, cells in self.columns.items()}
         return Sheet(columns, self.headings, self.row_numbers[rows])
 
+    def without_blank_rows(self) -> "Sheet":
+        words, places = self.words("band")
+        blank = np.array([not word for word in words], bool)[places]
+        suspects = self.keep(blank)
+        blank[blank] = np.logical_and.reduce(
+            [
+                np.asarray(pc.equal(suspects.text(name), ""))
+                for name in ("time", "mag", "limit_mag")
+                if name in self
+            ]
+        )
+        return self.keep(~blank)
+
     def renamed(self, old: str, new: str) -> "Sheet":
         return replace(
             self,
@@ -58,6 +73,8 @@ class Sheet:
             return
         first, others = int(rows.argmax()), int(rows.sum()) - 1
         cell = self.columns[name][first].as_py()
+        if isinstance(cell, bytes):
+            cell = cell.decode(errors="replace")
         shown = "an empty cell" if cell in (None, "") else repr(str(cell)[:60])
         raise BadInputError(
             f"row {self.row_numbers[first]}, column {self.headings[name]!r}: {shown} {why}"
@@ -67,7 +84,7 @@ class Sheet:
     def text(self, name: str) -> Any:
         """The cells as Arrow strings, empty where blank."""
         try:
-            cells = pc.utf8_trim_whitespace(self.columns[name].cast(pa.string()))
+            cells = pc.utf8_trim(self.columns[name].cast(pa.string()), _PADDING)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
             raise BadInputError(
                 f"column {self.headings[name]!r} is not UTF-8 text or numbers: {error}"
@@ -78,10 +95,12 @@ class Sheet:
         """The column's distinct texts, sorted, and each row's place among them."""
         if name not in self:
             return [""], np.zeros(len(self), np.int64)
-        cells = self.text(name)
-        distinct = pc.unique(cells).sort()
-        places = pc.index_in(cells, distinct).to_numpy().astype(np.int64)
-        return distinct.to_pylist(), places
+        cells = self.columns[name]
+        as_written = pc.unique(cells)
+        texts = replace(self, columns={name: as_written}).text(name)
+        distinct = pc.unique(texts).sort()
+        places = np.asarray(pc.index_in(texts, distinct), np.int64)
+        return distinct.to_pylist(), places[np.asarray(pc.index_in(cells, as_written), np.int64)]
 
     def translate(self, name: str, meaning: Callable[[str], float | None], why: str) -> Floats:
         """A number for each cell, worked out once for each distinct text. None refuses it."""
@@ -129,13 +148,14 @@ class Sheet:
         if pa.types.is_timestamp(cells.type):
             microseconds = cells.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
             dates = jd_from_unix(0) + _floats(microseconds) / 86400e6
-        elif pa.types.is_date(cells.type) or self.matches(name, r"^\s*\d+[-/]\d+[-/]").any():
+        elif pa.types.is_date(cells.type) or self.matches(name, r"^\s*\d+[-/]\d+[-/]|\d:\d").any():
             dates = self.translate(name, _iso_jd, "is not a time such as 2019-04-25T08:18:05")
         else:
             dates = self.numbers(name)
             if "mjd" in heading or "modified" in heading:
                 dates = dates + MJD_ZERO_JD
             elif "jd" not in heading and "julian" not in heading:
+                self.refuse(name, dates < _FIRST_UNLABELLED_MJD, "may not be a JD or an MJD")
                 dates = np.where(dates < MJD_ZERO_JD, dates + MJD_ZERO_JD, dates)
             elif pa.types.is_float32(cells.type):
                 self.refuse(name, dates > 0, "has 32 bits, which round a JD to 6 hours")

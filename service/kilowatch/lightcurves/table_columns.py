@@ -65,14 +65,15 @@ _MEANINGS = {
 }
 # Fink writes i:jd and d:tag; a flattened packet has candidate.jd.
 _PREFIX = re.compile(r"^([a-z]:|candidate[._])")
+_PUNCTUATION = re.compile(r"[^\w\0]|_")  # NUL stays, or UTF-16 would pass for a header
 _UNIT = re.compile(r"[(\[]\s*(d|days?|utc|mags?|ab|ab ?mag|deg|degrees?|j2000|mpc)\s*[)\]]$")
 
 
 def plain_name(heading: str) -> str:
     """A heading without its case, punctuation, prefix and (unless it is in the name) unit."""
     text = _PREFIX.sub("", unicodedata.normalize("NFKC", heading).casefold().strip(' \t#"'))
-    whole = re.sub(r"[\W_]", "", text)
-    return whole if whole in _MEANINGS else re.sub(r"[\W_]", "", _UNIT.sub("", text))
+    whole = _PUNCTUATION.sub("", text)
+    return whole if whole in _MEANINGS else _PUNCTUATION.sub("", _UNIT.sub("", text))
 
 
 def known_columns(headings: Sequence[str]) -> set[str]:

@@ -22,7 +22,8 @@ from kilowatch.lightcurves.table_columns import find_columns, known_columns
 
 MAX_LINES_ABOVE_HEADER = 500
 _SEPARATORS = (",", ";", "\t", "|", " ")
-_COMMENT = r"^\s*(#([^A-Z]|[A-Z][^/]|$)|```)"  # but not a spreadsheet's #N/A
+_COMMENT = r"^\s*(#|```)"
+_SPREADSHEET_ERROR = r"^#(N/A|[A-Z/0]+[!?])$"
 _RULE = r"^[-=:+|,;\s]*$"
 _TRANSIENT_NAME = r"^\s*(ZTF\d\d[a-z]{7}|(AT|SN) ?\d{4}[A-Za-z]+)\s*$"
 
@@ -134,21 +135,20 @@ def _read_text(content: Any) -> Sheet:
     read = _read_aligned if header.separator == " " else _read_separated
     cells, row_numbers = read(content, header, places)
 
-    def rows_matching(place: int, pattern: str) -> Any:
-        return np.asarray(pc.match_substring_regex(cells[place], pattern).fill_null(True))
+    def matching(place: int, pattern: str) -> Any:
+        return np.asarray(pc.match_substring_regex(cells[place], pattern).fill_null(False))
 
-    # Among the rows may be comments, blank rows, rules, units, and the header of a joined file.
+    # Among the rows may be comments, rules, units, and the header of a joined file.
+    is_data = ~matching(0, _COMMENT) | matching(0, _SPREADSHEET_ERROR)
     time = find_columns(header.headings)["time"]
-    commented = np.asarray(pc.match_substring_regex(cells[0], _COMMENT).fill_null(False))
-    is_data = ~commented
-    timeless = np.flatnonzero(is_data & ~rows_matching(time, r"\d"))
-    if len(timeless):
-        rows = {place: cells[place].take(timeless).to_pylist() for place in places}
-        for row, texts in zip(timeless, zip(*rows.values(), strict=True), strict=True):
-            words = [(text or b"").decode("utf-8-sig", errors="replace").strip() for text in texts]
-            is_units = row == 0 and not re.search(r"\d\.?\d", "".join(words))
-            is_header = words == [header.headings[place].strip() for place in places]
-            is_data[row] = not (is_units or is_header or re.match(_RULE, "".join(words)))
+    is_odd = matching(time, r"^\D+$") | (np.arange(len(is_data)) == 0) & ~matching(time, r"\d")
+    odd_rows = np.flatnonzero(is_data & is_odd)
+    odd_cells = (cells[place].take(odd_rows).to_pylist() for place in places)
+    for row, *texts in zip(odd_rows, *odd_cells, strict=True):
+        words = [(text or b"").decode("utf-8-sig", errors="replace").strip() for text in texts]
+        is_units = row == 0 and not re.search(r"\d\.?\d", "".join(words))
+        is_header = words == [header.headings[place].strip() for place in places]
+        is_data[row] = not (is_units or is_header or re.match(_RULE, "".join(words)))
     return _sheet(header.headings, cells, row_numbers).keep(is_data)
 
 

@@ -59,7 +59,7 @@ def _yes_or_no(sheet: Sheet, name: str, meanings: dict[str, float] = _YES_NO) ->
 
 
 def _has_word(sheet: Sheet, name: str, *wanted: str) -> Bools:
-    return sheet.translate(name, lambda text: _word(text) in wanted, "") == 1
+    return sheet.translate(name, lambda text: _word(text) in wanted, "").astype(bool)
 
 
 def _without_placeholders(values: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """Photometry tables, as brokers export them and as people type them, read into curves."""
 
 import os
+import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,8 @@ from kilowatch.lightcurves.table_photometry import OTHER_BAND, read_bands, read_
 
 MAX_REDSHIFT = 10
 _NO_POSITION_DEG = -999
+_ONE_OBJECT_DEG = 1 / 60
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,7 @@ def read_table(source: str | os.PathLike[str] | Any) -> PhotometryTable:
 
 
 def _photometry(whole: Sheet, default_id: str) -> PhotometryTable:
+    whole = whole.without_blank_rows()
     bands = read_bands(whole)
     left_out = _count_other_bands(whole, bands == OTHER_BAND)
     sheet, bands = whole.keep(bands != OTHER_BAND), bands[bands != OTHER_BAND]
@@ -62,6 +66,8 @@ def _photometry(whole: Sheet, default_id: str) -> PhotometryTable:
     names, row_owners = _objects(sheet)
     points = read_points(sheet, bands)
     ra_deg, dec_deg = _positions(sheet)
+    if names == [""]:
+        _require_one_position(sheet, ra_deg, dec_deg)
     placed = ~np.isnan(ra_deg) & (points["kind"] != LIMIT)
     points["ra_steps"][placed] = np.rint(ra_deg[placed] * POSITION_STEPS_PER_DEG)
     points["dec_steps"][placed] = np.rint(dec_deg[placed] * POSITION_STEPS_PER_DEG)
@@ -105,12 +111,16 @@ def _objects(sheet: Sheet) -> tuple[list[str], Ints]:
         if len(ids) < len(sheet) or not all(name.isdigit() for name in ids):
             sheet = sheet.renamed("id", "object_id")
     names, owners = sheet.words("object_id")
+    if not len(sheet):
+        return [], owners
     if len(names) == 2 and names[0] == "":
         return names[1:], np.zeros_like(owners)
     if len(names) > 2 and names[0] == "":
         sheet.refuse("object_id", owners == 0, "names none of the table's objects")
     spellings: dict[str, str] = {}
     for place, name in enumerate(names):
+        if _CONTROL.search(name):
+            sheet.refuse("object_id", owners == place, "has a control character")
         if (other := spellings.setdefault(name.casefold(), name)) != name:
             sheet.refuse("object_id", owners == place, f"is also spelt {other!r}: use one spelling")
     return names, owners
@@ -124,6 +134,16 @@ def _positions(sheet: Sheet) -> tuple[Floats, Floats]:
     sheet.refuse("ra", np.isnan(ra) & ~np.isnan(dec), "is half a position")
     sheet.refuse("dec", np.isnan(dec) & ~np.isnan(ra), "is half a position")
     return ra % 360, dec
+
+
+def _require_one_position(sheet: Sheet, ra_deg: Floats, dec_deg: Floats) -> None:
+    first = np.isnan(ra_deg).argmin()
+    east_deg = ((ra_deg - ra_deg[first] + 180) % 360 - 180) * np.cos(np.radians(dec_deg))
+    sheet.refuse(
+        "ra",
+        np.hypot(east_deg, dec_deg - dec_deg[first]) > _ONE_OBJECT_DEG,
+        "is over 1 arcmin from an earlier row: a table of several objects needs a column object_id",
+    )
 
 
 def _rows_with_positions(kept: Ints, owners: Ints, has_position: Bools, objects: int) -> Ints:

@@ -9,6 +9,7 @@ from kilowatch.classify.classifier import Classifier
 from kilowatch.classify.context import Context
 from kilowatch.classify.cosmology import redshift_at
 from kilowatch.classify.verdicts import Detections, build_verdicts
+from kilowatch.gw.hosts import HostCatalogue
 from kilowatch.lightcurves.merge import MAX_LATEST_POINTS, MAX_POINTS, grow_curves
 from kilowatch.lightcurves.points import BAND_NAMES, LIMIT, Curves
 from kilowatch.lightcurves.tables import PhotometryTable
@@ -27,6 +28,7 @@ def detection_rows(table: PhotometryTable) -> Ints:
 def table_verdicts(table: PhotometryTable, settings: Settings) -> Iterator[list[Verdict]]:
     """Batches of verdicts, one per detection, by object and then by time."""
     classifier = Classifier(settings.classifier)
+    catalogue = HostCatalogue.load(settings.hosts)
     given = np.where(np.isnan(table.redshift), redshift_at(table.distance_mpc), table.redshift)
     all_rows = detection_rows(table)
     histories = _histories(table, all_rows)
@@ -34,9 +36,10 @@ def table_verdicts(table: PhotometryTable, settings: Settings) -> Iterator[list[
         rows = all_rows[batch]
         owners, points = table.owners[rows], table.curves.points[rows]
         ra_deg, dec_deg = table.ra_deg[rows], table.dec_deg[rows]
-        hosts = [None] * len(rows)
+        hosts = catalogue.match(ra_deg, dec_deg)
+        of_hosts = [host.redshift if host else np.nan for host in hosts]
         context = Context(
-            redshift=given[owners],
+            redshift=np.where(np.isnan(given[owners]), of_hosts, given[owners]),
             merger_jd=table.merger_jd[owners],
             distance_mpc=table.distance_mpc[owners],
             distance_err_mpc=table.distance_err_mpc[owners],

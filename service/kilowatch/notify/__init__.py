@@ -1,0 +1,1 @@
+"""Messages to people, when an object crosses their threshold or a candidate is withdrawn."""
