@@ -5,7 +5,13 @@ from dataclasses import dataclass
 
 import structlog
 from confluent_kafka import KafkaError, KafkaException
-from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, ResourceType
+from confluent_kafka.admin import (
+    AdminClient,
+    ClusterMetadata,
+    ConfigResource,
+    NewTopic,
+    ResourceType,
+)
 
 from kilowatch.errors import UnavailableError
 from kilowatch.settings import OutputSettings
@@ -14,6 +20,7 @@ from kilowatch.stream.kafka import MAX_MESSAGE_BYTES
 MS_PER_DAY = 86_400_000
 MIB = 2**20
 BATCH_OVERHEAD_BYTES = 65_536  # a broker's limit counts the batch around a message too
+REPLICAS = 3
 TIMEOUT_S = 10
 
 log = structlog.get_logger(__name__)
@@ -93,23 +100,33 @@ def ensure_topics(admin: AdminClient, output: OutputSettings) -> None:
     for name, config in topic_configs(admin, topics.keys() & cluster.topics.keys()):
         if config and (shortfalls := topics[name].shortfalls(config)):
             log.warning("topic may lose records; run `kilowatch check`", topic=name, set=shortfalls)
+    for name, refusal in create_missing(admin, cluster, output):
+        if refusal is None:
+            log.info("created topic", topic=name)
+        elif refusal.code() != KafkaError.TOPIC_ALREADY_EXISTS:
+            log.warning(
+                "may not create topic; run `kilowatch check`", topic=name, reason=refusal.str()
+            )
+
+
+def create_missing(
+    admin: AdminClient, cluster: ClusterMetadata, output: OutputSettings, *, dry_run: bool = False
+) -> Iterator[tuple[str, KafkaError | None]]:
+    """Each missing topic, with the cluster's refusal if there was one."""
+    # Kafka's own default is one replica, however large the cluster. -1 asks for that default.
+    replicas = REPLICAS if len(cluster.brokers) >= REPLICAS else -1
     missing = [
-        NewTopic(name, topic.partitions, config=topic.config())
-        for name, topic in topics.items()
+        NewTopic(name, topic.partitions, replicas, config=topic.config())
+        for name, topic in output_topics(output).items()
         if name not in cluster.topics
     ]
-    answers = admin.create_topics(missing, request_timeout=TIMEOUT_S) if missing else {}
+    if not missing:
+        return
+    answers = admin.create_topics(missing, request_timeout=TIMEOUT_S, validate_only=dry_run)
     for name, answer in answers.items():
-        try:
-            answer.result()
-            log.info("created topic", topic=name)
-        except KafkaException as error:
-            _tolerate_refusal(name, error.args[0])
-
-
-def _tolerate_refusal(name: str, error: KafkaError) -> None:
-    # The client's own codes, such as a time-out, are negative; the broker's are positive.
-    if error.code() < 0 or error.code() == KafkaError.REQUEST_TIMED_OUT:
-        raise UnavailableError(f"cannot create {name}: {error.str()}")
-    if error.code() != KafkaError.TOPIC_ALREADY_EXISTS:
-        log.warning("may not create topic; run `kilowatch check`", topic=name, reason=error.str())
+        failure = answer.exception()
+        error = failure.args[0] if failure else None
+        # The client's own codes, such as a time-out, are negative; the broker's are positive.
+        if error and (error.code() < 0 or error.code() == KafkaError.REQUEST_TIMED_OUT):
+            raise UnavailableError(f"cannot create {name}: {error.str()}")
+        yield name, error
