@@ -17,8 +17,8 @@ from kilowatch.gw.distance import SIGHTLINE, VOLUME_LEVELS, sightlines, volume_t
 from kilowatch.gw.skymap import SHADE, SkyMap
 from kilowatch.gw.tiles import GAP_SHIFT, PIXEL_AREA_SR, Layer
 
-SKY_BUDGET_BYTES = 1_150_000
-DISTANCE_BUDGET_BYTES = 520_000
+BUDGET_BYTES = 1_700_000  # for the tiles of both layers
+SKY_BUDGET_BYTES = 1_150_000  # the distances get what the probabilities leave
 MAX_SUM_ERROR = 0.05
 PLATEAU_PROBABILITY = 0.05
 
@@ -28,7 +28,8 @@ _SHADES_PER_LEVEL = 8192
 _SHADES_PER_OCTAVE = 8
 _EMPTY_DENSITY_PER_SR = 1e-12
 _DISTANCE_RANGE_MPC = 1e-6, 1e9
-_OUTSKIRTS_LEVEL, _OUTSKIRTS_SLACK = 0.99, 30
+_OUTSKIRTS_LEVEL = 0.99
+_DISTANCE_SLACK, _OUTSKIRTS_SLACK = 4, 120
 _VOLUME_SAMPLES = 16_384
 _VOLUME_STEP = 6 / 1000  # of the mean distance
 
@@ -98,7 +99,7 @@ def _add_distances(layer: Layer, patch: Patch, levels: Floats32) -> None:
     values = np.column_stack([np.where(known, mu, 0), np.where(known, sigma, 0)])
     # Relative to the distance, and looser where the source is unlikely to be.
     slack = np.where(known, np.maximum(values[:, 0], values[:, 1]), most)
-    slack[levels > _OUTSKIRTS_LEVEL] *= _OUTSKIRTS_SLACK
+    slack *= np.where(levels > _OUTSKIRTS_LEVEL, _OUTSKIRTS_SLACK, _DISTANCE_SLACK)
     layer.add(patch.starts, patch.shifts, values, slack)
 
 
@@ -136,7 +137,7 @@ def build_skymap(
     # Tiles merge by credible level. The small ramp keeps shades of one level apart.
     ranks = (levels + 4e-7 * np.arange(len(shades))).astype(np.float32)
     sky = Layer(SKY_BUDGET_BYTES, np.dtype(np.uint16).itemsize)
-    distance = Layer(DISTANCE_BUDGET_BYTES, SIGHTLINE.itemsize)
+    distance = Layer(BUDGET_BYTES, SIGHTLINE.itemsize)
     for patch in patches:
         density = np.where(patch.values[0] > _EMPTY_DENSITY_PER_SR, patch.values[0], 0)
         shade = len(floors) - rising_floors.searchsorted(density, side="right")
@@ -149,7 +150,7 @@ def build_skymap(
 
     sky_tiling, tile_ranks = sky.finish()
     nearest = ((ranks[1:].astype(np.float64) + ranks[:-1]) / 2).searchsorted(tile_ranks[:, 0])
-    distance_tiling, parameters = distance.finish()
+    distance_tiling, parameters = distance.finish(taken_bytes=sky.size_bytes)
     skymap = SkyMap(
         sky_tiling,
         nearest.astype(np.uint16),

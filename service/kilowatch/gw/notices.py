@@ -164,9 +164,12 @@ def parse_notice(payload: bytes) -> Notice:
 
 
 def notice_from_skymap(
-    data: bytes, event_id: str | None, merger_time: datetime | None, created: datetime
+    data: bytes, event_id: str | None, merger_time: datetime | None, created: datetime | None
 ) -> Notice:
-    """An event for a bare map. The header supplies what is not given."""
+    """An event for a bare map. The header supplies what is not given.
+
+    Without `created` it dates from the merger, so that any real notice supersedes it.
+    """
     found = read_skymap(data)
     if event_id is None:
         event_id = (found.name or "").replace(" ", "")  # as in "GRB 180116A"
@@ -178,7 +181,7 @@ def notice_from_skymap(
             "the map's header has no usable DATE-OBS; give --merger-time, such as "
             "2017-08-17T12:41:04 (UTC)"
         )
-    event = _bare_event(event_id, MANUAL, created)
+    event = _bare_event(event_id, MANUAL, created or merger_time)
     event.merger_jd = jd_from_time(_utc(merger_time, "the merger time (--merger-time)"))
     event.skymap = "event"
     return _notice(event, data, found.skymap)

@@ -19,7 +19,7 @@ PIXEL_AREA_SR = 4 * math.pi / SKY_PIXELS
 GAP_SHIFT = 62  # marks a stretch that a partial map leaves out: it ends where the next tile starts
 
 _BYTES_PER_RUN = 13
-_FIRST_TOLERANCE = 2e-4
+_FIRST_TOLERANCE = 5e-4
 _TOLERANCE_STEP = 1.15
 _LAST_TOLERANCE = 100
 
@@ -108,7 +108,7 @@ class Layer:
         self._bytes_per_tile = bytes_per_tile
         self._tolerance = 0.0
         self._pieces: list[Tiles] = []
-        self._held_bytes = 0
+        self.size_bytes = 0
 
     def add(self, starts: Ints, shifts: Bytes, values: Floats32, slack: Floats32) -> None:
         """`starts` must rise. `values` has a row for each tile."""
@@ -116,17 +116,17 @@ class Layer:
         if self._pieces:  # a small map that comes whole needs no compiled code
             piece = self._merged(piece)
         self._pieces.append(piece)
-        self._held_bytes += self._size_bytes(piece)
-        if self._held_bytes > 1.5 * self._budget_bytes:
+        self.size_bytes += self._cost_bytes(piece)
+        if self.size_bytes > 1.5 * self._budget_bytes:
             # The margin is for tiles whose siblings are still to come.
             self._shrink_to(1.25 * self._budget_bytes)
 
-    def finish(self) -> tuple[Tiling, Floats32]:
-        """The tiling, and the middle of each tile's range."""
-        tiles = self._shrink_to(self._budget_bytes)
+    def finish(self, taken_bytes: int = 0) -> tuple[Tiling, Floats32]:
+        """The tiling and the middle of each tile's range, within the budget less `taken_bytes`."""
+        tiles = self._shrink_to(self._budget_bytes - taken_bytes)
         return Tiling.of(tiles.starts, tiles.shifts), tiles.low + (tiles.high - tiles.low) / 2
 
-    def _size_bytes(self, tiles: Tiles) -> int:
+    def _cost_bytes(self, tiles: Tiles) -> int:
         runs = 1 + int(np.count_nonzero(tiles.shifts[1:] != tiles.shifts[:-1]))
         return len(tiles.starts) * self._bytes_per_tile + runs * _BYTES_PER_RUN
 
@@ -140,9 +140,9 @@ class Layer:
             np.concatenate(parts)[order] for parts in zip(*self._pieces, strict=True)
         )
         self._pieces.clear()
-        if self._tolerance or self._size_bytes(tiles) > size_bytes:
+        if self._tolerance or self._cost_bytes(tiles) > size_bytes:
             tiles = self._merged(tiles)
-        while self._size_bytes(tiles) > size_bytes:
+        while self._cost_bytes(tiles) > size_bytes:
             if self._tolerance > _LAST_TOLERANCE:
                 raise BadInputError(
                     "the sky map has too many separate pieces; fill its gaps with 0"
@@ -150,5 +150,5 @@ class Layer:
             self._tolerance = max(_FIRST_TOLERANCE, self._tolerance * _TOLERANCE_STEP)
             tiles = self._merged(tiles)
         self._pieces.append(tiles)
-        self._held_bytes = self._size_bytes(tiles)
+        self.size_bytes = self._cost_bytes(tiles)
         return tiles

@@ -76,11 +76,11 @@ def _once(rng: Generator, mag: float) -> Floats:
 
 def _dwarf_nova(days: Floats, bands: Ints) -> Floats:
     rise = magnitude(np.clip(days / 0.8, 0, 1) ** 3)
-    return 18.2 + rise + 0.45 * np.maximum(days - 0.8, 0) - 0.2 * (bands == G)
+    return np.where(bands == G, 18.0, 18.2) + rise + 0.45 * np.maximum(days - 0.8, 0)
 
 
 def _afterglow(days: Floats, bands: Ints) -> Floats:
-    return 20.3 + magnitude((days > 0) / (np.abs(days) + 0.005)) + 0.25 * (bands == G)
+    return np.where(bands == G, 20.55, 20.3) + magnitude((days > 0) / (np.abs(days) + 0.005))
 
 
 def _objects(rng: Generator) -> Iterator[_Object]:
