@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -61,7 +62,9 @@ class Section(BaseModel):
 class AlertSettings(Section):
     kafka: KafkaProperties = {}
     topics: list[str] = []  # names, or patterns that start with ^; empty means nightly topics
-    programids: Annotated[frozenset[Annotated[int, Field(ge=0, le=3)]], Field(min_length=1)] = frozenset({1})
+    programids: Annotated[frozenset[Annotated[int, Field(ge=0, le=3)]], Field(min_length=1)] = (
+        frozenset({1})
+    )
     batch_size: Annotated[int, Field(ge=1, le=10_000)] = 500
 
 
@@ -227,3 +230,11 @@ def load_settings(path: Path | None = None) -> Settings:
             for found in error.errors()
         )
         raise KilowatchError(f"bad settings: {'; '.join(causes)}") from None
+
+
+def settings_from(sections: Mapping[str, Any]) -> Settings:
+    """These settings and the defaults, whatever the environment holds."""
+    kinds: dict[str, Any] = {name: each.annotation for name, each in Settings.model_fields.items()}
+    return Settings.model_construct(
+        **{name: kinds[name](**keys) for name, keys in sections.items()}
+    )

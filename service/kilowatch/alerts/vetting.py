@@ -7,6 +7,14 @@ from kilowatch.lightcurves.points import Flag, Veto
 from kilowatch.settings import VettingSettings
 
 PS1_NEIGHBOURS = (1, 2, 3)
+_COPIED = ("drb", "rb", "ssdistnr", "ssmagnr", "sgscore1", "distpsnr1")
+_OF_BRIGHT_STAR = ("sgscore", "distpsnr", "srmag")
+
+# What the cuts saw of one alert. This layout is part of the stored format. Being big-endian,
+# the bytes of two such records compare as their (jd, candid) do.
+VETTING_VALUES = np.dtype(
+    [("jd", ">f8"), ("candid", ">i8"), *((name, "<f4") for name in _COPIED + _OF_BRIGHT_STAR)]
+)
 
 
 def _limit(threshold: float) -> float:
@@ -28,7 +36,7 @@ def _asteroid_match(rows: Records, settings: VettingSettings) -> tuple[Bools, Bo
     return near, near & (rows["ssmagnr"] > -999) & (rows["ssmagnr"] < _limit(settings.asteroid_mag))
 
 
-def bright_neighbour_scores(candidates: Records, settings: VettingSettings) -> Floats:
+def _bright_neighbour_scores(candidates: Records, settings: VettingSettings) -> Floats:
     """Per alert and PS1 neighbour, its star score if it is near and bright; otherwise NaN."""
     scores = []
     for rank in PS1_NEIGHBOURS:
@@ -54,7 +62,7 @@ def vet_detections(rows: Records, settings: VettingSettings) -> Bytes:
 
 def vet_surroundings(candidates: Records, settings: VettingSettings) -> tuple[Bytes, Bytes]:
     """The further vetoes, and the flags, of each alert's own detection."""
-    scores = bright_neighbour_scores(candidates, settings)
+    scores = _bright_neighbour_scores(candidates, settings)
     star_like = candidates["sgscore1"] > _limit(settings.star_score)
     vetoes = {
         Veto.STAR: star_like & _within(candidates["distpsnr1"], settings.star_arcsec),
@@ -70,3 +78,40 @@ def vet_surroundings(candidates: Records, settings: VettingSettings) -> tuple[By
         & (candidates["jd"] - start_jd > settings.old_jdstarthist_days),
     }
     return _bits(vetoes), _bits(flags)  # type: ignore[arg-type]
+
+
+def vetting_values(candidates: Records, settings: VettingSettings) -> Records:
+    values = np.empty(len(candidates), VETTING_VALUES)
+    for name in ("jd", "candid", *_COPIED):
+        values[name] = candidates[name]
+    worst = np.nan_to_num(_bright_neighbour_scores(candidates, settings), nan=-1).argmax(axis=1)
+    for name in _OF_BRIGHT_STAR:
+        values[name] = np.choose(worst, [candidates[f"{name}{rank}"] for rank in PS1_NEIGHBOURS])
+    return values
+
+
+def describe_veto(veto: Veto, values: Records, settings: VettingSettings) -> str:
+    """The failed cut with the values that failed it, from one VETTING_VALUES record."""
+    match veto:
+        case Veto.BOGUS if values["drb"] >= 0:
+            return f"drb {values['drb']:.3g} <= {settings.bogus_drb:g}"
+        case Veto.BOGUS:
+            return f"rb {values['rb']:.3g} < {settings.bogus_rb:g}"
+        case Veto.ASTEROID:
+            return (
+                f"ssdistnr {values['ssdistnr']:.3g} < {settings.asteroid_arcsec:g} arcsec and "
+                f"ssmagnr {values['ssmagnr']:.3g} < {settings.asteroid_mag:g}"
+            )
+        case Veto.STAR:
+            return (
+                f"sgscore1 {values['sgscore1']:.3g} > {settings.star_score:g} and "
+                f"distpsnr1 {values['distpsnr1']:.3g} < {settings.star_arcsec:g} arcsec"
+            )
+        case Veto.BRIGHT_STAR:
+            return (
+                f"a PS1 source of r {values['srmag']:.3g} < {settings.bright_star_mag:g} at "
+                f"{values['distpsnr']:.3g} < {settings.bright_star_arcsec:g} arcsec has "
+                f"sgscore {values['sgscore']:.3g} > {settings.bright_star_score:g}"
+            )
+        case _:
+            return "isdiffpos is f or 0: fainter than in the reference image"

@@ -16,6 +16,7 @@ from kilowatch.settings import ClassifierSettings
 
 ZERO_POINT_MAG = 26.2  # as in astrorapid's own ZTF adapters; it reproduces the paper
 CONFIRMING_GAP_DAYS = 0.01
+RELEASE = "astrorapid-0.1.30"
 NETWORKS = ("paper_noz", "paper_z")  # indexed by whether the redshift is known
 
 
@@ -74,9 +75,8 @@ class Classifier:
         self._settings = settings
         self._networks = [Network(name) for name in NETWORKS]
         self._ranker = Ranker()
-        self._models = tuple(
-            Models(f"astrorapid-0.1.30/{name}", self._ranker.name) for name in NETWORKS
-        )
+        self.model_names = RELEASE, self._ranker.name
+        self._models = tuple(Models(f"{RELEASE}/{name}", self._ranker.name) for name in NETWORKS)
 
     def classify(self, curves: Curves, context: Context) -> Classification:
         """Judge each curve as it stands at its last point."""

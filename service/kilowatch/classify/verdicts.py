@@ -1,5 +1,6 @@
 """Columns to published verdicts."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -11,7 +12,7 @@ import numpy as np
 from kilowatch.arrays import Floats, Records, or_none
 from kilowatch.classify.classifier import Classification
 from kilowatch.classify.rule import CLASSES
-from kilowatch.lightcurves.points import BAND_NAMES, PASSED, Flag, Veto
+from kilowatch.lightcurves.points import ALERT, BAND_NAMES, PASSED, Flag, Veto, positions_deg
 from kilowatch.records import SCHEMA_VERSION, Host, Probabilities, Templates, Verdict
 
 PROBABILITY_DECIMALS = 6
@@ -29,6 +30,22 @@ class Detections:
     ra_deg: Floats  # NaN where unknown
     dec_deg: Floats
     hosts: Sequence[Host | None]
+
+
+def stored_detections(
+    object_ids: Sequence[str], points: Records, origins: Sequence[str], hosts: Sequence[Host | None]
+) -> Detections:
+    """From ALERT and FOLLOW_UP points, which hold their own position."""
+    candids: list[str | None] = list(map(str, points["candid"].tolist()))
+    ids = list(map("{}/{}".format, object_ids, candids))
+    for index in np.flatnonzero(points["kind"] != ALERT).tolist():
+        candids[index] = None
+        ids[index] = f"{object_ids[index]}/{zlib.crc32(points[index].tobytes()):08x}"
+    return Detections(ids, object_ids, candids, origins, points, *positions_deg(points), hosts)
+
+
+def host_redshifts(hosts: Sequence[Host | None]) -> Floats:
+    return np.array([host.redshift if host else np.nan for host in hosts])
 
 
 @cache

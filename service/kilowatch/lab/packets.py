@@ -28,7 +28,7 @@ def alert_record(
 ) -> dict[str, Any]:
     """An alert under ZTF's field names; what is not given is that of a clean, public detection.
 
-    The candidate needs candid, jd, fid, ra, dec and magpsf. A history row without magpsf is a limit.
+    The candidate needs candid, jd, fid, ra, dec and magpsf. A row without magpsf is a limit.
     """
     rows = [(_CLEAN if "magpsf" in row else {"programid": 1}) | dict(row) for row in history or ()]
     return {

@@ -1,11 +1,13 @@
 """A photometric point, and batches of light curves made of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntFlag
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from kilowatch.arrays import Bools, Ints, Records
+from kilowatch.arrays import Bools, Floats, Ints, Records
 
 # Bands, numbered as ZTF's `fid`.
 G, R, I = 1, 2, 3  # noqa: E741
@@ -88,6 +90,24 @@ class Curves:
     def curve(self, index: int) -> Records:
         return self.points[self.starts[index] : self.stops[index]]
 
+    @classmethod
+    def of_lengths(cls, points: Records, lengths: ArrayLike) -> "Curves":
+        """Curves that lie end to end in `points`."""
+        counts = np.asarray(lengths, np.int64)
+        stops = np.cumsum(counts)
+        return cls(points, stops - counts, stops)
+
+    def packed(self) -> list[bytes]:
+        """Each curve's points, as they are stored."""
+        data = self.points.view(np.uint8).data
+        starts, stops = ((edge * POINT.itemsize).tolist() for edge in (self.starts, self.stops))
+        return [data[start:stop].tobytes() for start, stop in zip(starts, stops, strict=True)]
+
+    @classmethod
+    def unpacked(cls, packed: Sequence[bytes]) -> "Curves":
+        points = np.frombuffer(bytearray().join(packed), POINT)
+        return cls.of_lengths(points, [len(each) // POINT.itemsize for each in packed])
+
     def take(self, indices: Ints | Bools | slice) -> "Curves":
         return Curves(self.points, self.starts[indices], self.stops[indices])
 
@@ -101,3 +121,12 @@ def blank_points(count: int) -> Records:
 def is_positive_detection(points: Records) -> Bools:
     positive: Bools = (points["kind"] >= FOLLOW_UP) & (points["vetoes"] & NEGATIVE == 0)
     return positive
+
+
+def set_positions(points: Records, ra_deg: Floats, dec_deg: Floats) -> None:
+    points["ra_steps"] = np.round(ra_deg * POSITION_STEPS_PER_DEG)
+    points["dec_steps"] = np.round(dec_deg * POSITION_STEPS_PER_DEG)
+
+
+def positions_deg(points: Records) -> tuple[Floats, Floats]:
+    return points["ra_steps"] / POSITION_STEPS_PER_DEG, points["dec_steps"] / POSITION_STEPS_PER_DEG
