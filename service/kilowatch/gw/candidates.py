@@ -1,0 +1,140 @@
+"""The published records of candidates, and of their withdrawal."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby, repeat, starmap
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from kilowatch.arrays import Floats, Ints, Records, or_none
+from kilowatch.classify.classifier import Classifier
+from kilowatch.classify.context import Context
+from kilowatch.classify.cosmology import distance_modulus, redshift_at
+from kilowatch.classify.verdicts import host_redshifts, stored_detections, verdict_columns
+from kilowatch.gw.hosts import HostCatalogue
+from kilowatch.gw.priority import event_factor, priority_factors
+from kilowatch.gw.skymap import Location, SkyMap, pixels_at
+from kilowatch.lightcurves.merge import until
+from kilowatch.lightcurves.points import Curves, positions_deg
+from kilowatch.records import Candidate, Event, PriorityFactors
+
+Reason = Literal["retracted", "event_skipped", "outside_localization", "detected_before_merger"]
+
+
+@dataclass(frozen=True)
+class Matches:
+    """Objects that are candidates, one entry for each, with those of one event side by side."""
+
+    object_ids: Sequence[str]
+    events: Sequence[Event]
+    curves: Curves
+    pixels: Ints
+    evidence: Records  # matching.EVIDENCE
+    orders: Sequence[str]
+    origins: Sequence[str]
+
+
+def _record_id(event_id: str, object_id: str, order: str, status: str, points: bytes = b"") -> str:
+    digest = hashlib.blake2b(f"{order} {status} ".encode() + points, digest_size=8).hexdigest()
+    return f"{event_id}/{object_id}/{digest}"
+
+
+def _locate(
+    matches: Matches, host_distance_mpc: Floats, skymap_of: Callable[[Event], SkyMap]
+) -> tuple[Location, Floats, Floats]:
+    """Each candidate's place in its map, its credible level in volume, and its event's factor."""
+    columns = np.full((len(Location._fields) + 2, len(matches.pixels)), np.nan)
+    start = 0
+    for _, group in groupby(matches.events, key=id):
+        event, *others = group
+        part = slice(start, start := start + 1 + len(others))
+        skymap, pixels = skymap_of(event), matches.pixels[part]
+        columns[:-2, part] = skymap.locate(pixels)
+        if np.isfinite(host_distance_mpc[part]).any():
+            columns[-2, part] = skymap.credible_level_3d(pixels, host_distance_mpc[part])
+        columns[-1, part] = event_factor(event)
+    return Location(*columns[:-2]), columns[-2], columns[-1]
+
+
+def build_candidates(
+    matches: Matches,
+    skymap_of: Callable[[Event], SkyMap],
+    classifier: Classifier,
+    catalogue: HostCatalogue,
+) -> list[Candidate]:
+    curves, evidence = matches.curves, matches.evidence
+    basis = curves.points[evidence["basis"]]
+    basis["vetoes"] = 0  # they can only be those of a twin, from the same exposure
+    hosts = catalogue.match(*positions_deg(basis))
+    host_distance_mpc = np.array([host.distance_mpc if host else np.nan for host in hosts])
+    location, credible_level_3d, event_factors = _locate(matches, host_distance_mpc, skymap_of)
+
+    redshift = host_redshifts(hosts)
+    redshift = np.where(np.isnan(redshift), redshift_at(location.distance_mpc), redshift)
+    merger_jd = np.array([event.merger_jd for event in matches.events])
+    context = Context(redshift, merger_jd, location.distance_mpc, location.distance_err_mpc)
+    classified = classifier.classify(until(curves, basis["jd"]), context)
+    classified = replace(classified, flags=classified.flags | evidence["flags"])
+
+    days_since_merger = basis["jd"] - merger_jd
+    mag = basis["mag"].astype(np.float64)
+    factors = priority_factors(
+        location,
+        days_since_merger=days_since_merger,
+        mag=mag,
+        host_distance_mpc=host_distance_mpc,
+        event=event_factors,
+        kn_priority=classified.ranking.kn_priority,
+    )
+    event_ids = [event.event_id for event in matches.events]
+    counted = Curves(curves.points, curves.starts, evidence["stop"]).packed()
+    ids = map(_record_id, event_ids, matches.object_ids, matches.orders, repeat("active"), counted)
+    detections = stored_detections(matches.object_ids, basis, matches.origins, hosts)
+    return list(
+        map(
+            Candidate,
+            *verdict_columns(replace(detections, ids=list(ids)), classified),
+            event_ids,
+            [event.revision for event in matches.events],
+            matches.orders,
+            repeat("active"),
+            repeat(None),
+            or_none(location.credible_level, 6),
+            or_none(credible_level_3d, 6),
+            or_none(location.distance_mpc, 3),
+            or_none(location.distance_err_mpc, 3),
+            or_none(days_since_merger, 5),
+            or_none(mag - distance_modulus(location.distance_mpc), 3),
+            [float(f"{priority:.6g}") for priority in factors.gw_priority.tolist()],
+            starmap(PriorityFactors, np.transpose(factors).round(6).tolist()),
+        )
+    )
+
+
+def withdraw(
+    announced: Sequence[Candidate],
+    event: Event,
+    skymap: SkyMap | None,
+    orders: Sequence[str],
+    reasons: Sequence[Reason],
+) -> list[Candidate]:
+    """Each candidate's last record again, as withdrawn, with its level in the map now in force."""
+    levels = [each.credible_level for each in announced]
+    if skymap:
+        pixels = pixels_at(*np.array([(each.ra, each.dec) for each in announced]).T)
+        levels = or_none(skymap.locate(pixels).credible_level, 6)
+    return [
+        msgspec.structs.replace(
+            candidate,
+            id=_record_id(event.event_id, candidate.object_id, order, "withdrawn"),
+            revision=event.revision,
+            order=order,
+            status="withdrawn",
+            reason=reason,
+            credible_level=level,
+        )
+        for candidate, order, reason, level in zip(announced, orders, reasons, levels, strict=True)
+    ]

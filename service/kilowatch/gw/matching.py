@@ -1,0 +1,133 @@
+"""Whether a light curve is a candidate of an event. The answer depends on nothing but the two."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from kilowatch.arrays import Floats, Ints, Records, compiled
+from kilowatch.gw.skymap import pixels_at
+from kilowatch.lightcurves import points as pt
+from kilowatch.lightcurves.points import PASSED, Curves, Flag, Veto
+from kilowatch.settings import GwSettings
+
+NONE = -1
+MAG_ERR_TIMES_SNR = 2.5 / np.log(10)
+_NOT_SECURE = int(Veto.NEGATIVE | Veto.BOGUS | Veto.ASTEROID)
+_OLD, _WEAK = int(Flag.OLD_DETECTION), int(Flag.WEAK_DETECTION_BEFORE_MERGER)
+_LATER_VETO = int(Flag.LATER_VETO)
+
+# What a curve says about one event. `basis`, `secure` and `stop` are places in Curves.points.
+EVIDENCE = np.dtype(
+    [
+        ("basis", "i8"),  # the latest detection without a veto while the event is followed
+        ("secure", "i8"),  # the latest secure detection in the quiet time, or NONE
+        ("stop", "i8"),  # the end of the points that count
+        ("flags", "i8"),
+        # Whatever is merged into a curve, these can only grow, compared in this order.
+        ("last_jd", "f8"),
+        ("weight", "i8"),
+        ("candids_high", "i8"),
+        ("candids_low", "i8"),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Curves with an alert that admits them to an event, sorted by event and then by curve."""
+
+    events: Ints
+    curves: Ints
+    pixels: Ints  # where the latest such alert lies
+
+
+def inside(region: Ints, pixels: Ints) -> Ints:
+    """Which of the pixels lie in a region, as given by SkyMap.region."""
+    return np.flatnonzero(region.searchsorted(pixels, side="right") & 1)
+
+
+def admitting_alerts(points: Records, earliest_jd: float, latest_jd: float) -> Ints:
+    """The places of the alerts without a veto in a window, in time order."""
+    (places,) = np.nonzero(points["flags"] >= PASSED)
+    jd = points["jd"][places]
+    wanted = (points["kind"][places] == pt.ALERT) & (jd > earliest_jd) & (jd <= latest_jd)
+    return places[wanted][np.argsort(jd[wanted], kind="stable")]
+
+
+def find_pairs(
+    curves: Curves, merger_jd: Floats, region_of: Callable[[int], Ints], settings: GwSettings
+) -> Pairs | None:
+    """The curves must lie end to end. A region is asked for only if an alert is in its window."""
+    closing_jd = merger_jd + settings.admit_days
+    alerts = admitting_alerts(curves.points, merger_jd.min(), closing_jd.max())
+    firsts, lasts = curves.points["jd"][alerts].searchsorted([merger_jd, closing_jd], side="right")
+    (events,) = np.nonzero(lasts > firsts)
+    if not len(events):
+        return None
+    pixels = pixels_at(*pt.positions_deg(curves.points[alerts]))
+    hits = [
+        firsts[event] + inside(region_of(event), pixels[firsts[event] : lasts[event]])
+        for event in events.tolist()
+    ]
+    hit_events = np.repeat(events, list(map(len, hits)))[::-1]
+    latest_first = np.concatenate(hits)[::-1]
+    hit_curves = curves.stops.searchsorted(alerts[latest_first], side="right")
+    _, chosen = np.unique(hit_events * len(curves) + hit_curves, return_index=True)
+    if not len(chosen):
+        return None
+    return Pairs(hit_events[chosen], hit_curves[chosen], pixels[latest_first[chosen]])
+
+
+@compiled
+def _weigh(
+    points: Records,
+    starts: Ints,
+    stops: Ints,
+    merger_jd: Floats,
+    limits: tuple[float, float, float],
+    evidence: Records,
+) -> None:
+    quiet_days, follow_days, secure_mag_err = limits
+    for pair in range(len(starts)):
+        found = evidence[pair]
+        found.secure = NONE
+        for place in range(starts[pair], stops[pair]):
+            point = points[place]
+            days = point.jd - merger_jd[pair]
+            if days > follow_days:
+                break
+            detected = point.kind >= pt.FOLLOW_UP
+            if days < -quiet_days:
+                found.flags |= _OLD * detected
+            elif days <= 0:
+                clean = point.kind >= pt.FORCED and point.vetoes & _NOT_SECURE == 0
+                if clean and point.mag_err <= secure_mag_err:
+                    found.secure = place
+                else:
+                    found.flags |= _WEAK * detected
+            elif point.flags & PASSED:
+                found.basis = place
+                found.flags &= ~_LATER_VETO
+            elif point.kind == pt.ALERT:
+                found.flags |= _LATER_VETO
+            found.stop, found.last_jd = place + 1, point.jd
+            found.weight += 2 * (point.kind + 1) + (point.flags & PASSED > 0)
+            found.candids_high += point.candid >> 32
+            found.candids_low += point.candid & 0xFFFFFFFF
+
+
+def weigh(curves: Curves, merger_jd: Floats, settings: GwSettings) -> Records:
+    """EVIDENCE for each curve and merger time. With no secure detection, a pair is a candidate."""
+    evidence = np.zeros(len(curves), EVIDENCE)
+    secure_mag_err = MAG_ERR_TIMES_SNR / settings.secure_snr
+    limits = float(settings.quiet_days), float(settings.follow_days), float(secure_mag_err)
+    _weigh(curves.points, curves.starts, curves.stops, merger_jd, limits, evidence)
+    return evidence
+
+
+def orders(revisions: list[str], evidence: Records) -> list[str]:
+    """Text that sorts by revision, then by how much is known of the curve."""
+    columns = (evidence[name].tolist() for name in ("weight", "candids_high", "candids_low"))
+    last_ticks = (evidence["last_jd"] * 1e7).round().astype(np.int64).tolist()
+    return list(map("{}/{:014}.{:05}.{:013}.{:013}".format, revisions, last_ticks, *columns))

@@ -1,0 +1,200 @@
+"""Events and their candidates in Redis. All keys share one slot, so a script may use any.
+
+Workers race each other, so each write is conditional. An event keeps its greatest revision.
+An object keeps its greatest order, and takes none that was judged against an old revision.
+"""
+
+import uuid
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import msgspec
+
+from kilowatch.gw.skymap import SkyMap
+from kilowatch.lightcurves.database import Database, script, seconds
+from kilowatch.records import Candidate, Event
+from kilowatch.settings import GwSettings
+
+KEEP_AFTER_FOLLOW_DAYS = 30  # updates of a map can come weeks late
+
+_PUT_EVENT = """
+local event, ids, state = unpack(KEYS)
+local id, revision, record, skymap, lifetime, version = unpack(ARGV)
+if revision < (redis.call('HGET', event, 'revision') or '') then return 0 end
+redis.call('HSET', event, 'revision', revision, 'record', record, 'skymap', skymap)
+if lifetime == '0' then redis.call('PERSIST', event) else redis.call('EXPIRE', event, lifetime) end
+redis.call('SADD', ids, id)
+redis.call('HSET', state, 'version', version)
+return 1
+"""
+
+# After the revision and the lifetime, three arguments an object: its id, its order, and its
+# record if it is a candidate. `leaving` holds the last record of each candidate whose withdrawal
+# has not been delivered yet.
+_REGISTER = """
+local event, orders, active, leaving = unpack(KEYS)
+if ARGV[1] ~= '' and redis.call('HGET', event, 'revision') ~= ARGV[1] then return false end
+local replies = {}
+for n = 3, #ARGV, 3 do
+  local object, order, record = ARGV[n], ARGV[n + 1], ARGV[n + 2]
+  local before = redis.call('HGET', orders, object)
+  local reply = 0
+  if not (before and order < before) then
+    redis.call('HSET', orders, object, order)
+    if record ~= '' then
+      redis.call('HSET', active, object, record)
+      if before then redis.call('HDEL', leaving, object) end
+      reply = 1
+    elseif before then
+      local announced = redis.call('HGET', active, object)
+      if announced then
+        redis.call('HSET', leaving, object, announced)
+        redis.call('HDEL', active, object)
+      end
+      reply = announced or redis.call('HGET', leaving, object) or 0
+    end
+  end
+  replies[#replies + 1] = reply
+end
+for n = 2, 4 do redis.call('EXPIRE', KEYS[n], ARGV[2]) end
+return replies
+"""
+
+_SETTLE = """
+if redis.call('HGET', KEYS[1], ARGV[1]) == ARGV[2] then redis.call('HDEL', KEYS[1], ARGV[1]) end
+"""
+
+_FORGET_IF_DELETED = """
+if redis.call('EXISTS', KEYS[1]) == 0 then redis.call('SREM', KEYS[2], ARGV[1]) end
+"""
+
+_FINISH_RESTORE = """
+if redis.call('HGET', KEYS[1], 'restoring') ~= ARGV[1] then return 0 end
+redis.call('HSET', KEYS[1], 'epoch', ARGV[1])
+return 1
+"""
+
+
+class State(NamedTuple):
+    epoch: bytes | None  # changes when the store is lost; None until it has been restored
+    version: bytes | None  # changes with every event
+
+
+# An object's id, its order, and its Candidate as JSON, which is empty if it is not one.
+Judgement = tuple[str, str, bytes]
+
+
+class StaleRevisionError(Exception):
+    """The event changed after it was read: read it again, and judge again."""
+
+
+class EventStore:
+    def __init__(self, database: Database, settings: GwSettings) -> None:
+        self._database = database
+        self._lifetime_s = seconds(settings.follow_days + KEEP_AFTER_FOLLOW_DAYS)
+
+    def _key(self, *parts: str) -> str:
+        return ":".join((self._database.prefix, "{gw}", *parts))
+
+    def state(self) -> State:
+        return State(*self._database.call("HMGET", self._key("state"), "epoch", "version"))
+
+    def begin_restore(self) -> bytes:
+        key = self._key("state")
+        mark = [("HSETNX", key, "restoring", uuid.uuid4().hex), ("HGET", key, "restoring")]
+        return self._database.run(mark)[1] or b""
+
+    def finish_restore(self, mark: bytes) -> None:
+        """Has no effect if the store was lost again since `begin_restore`."""
+        self._database.call(*script(_FINISH_RESTORE, [self._key("state")], [mark]))
+
+    def put(self, event: Event, skymap: SkyMap | None) -> bool:
+        """False if a later revision is in force. A retraction is kept for ever."""
+        keys = [self._key("event", event.event_id), self._key("ids"), self._key("state")]
+        arguments = (
+            event.event_id,
+            event.revision,
+            msgspec.json.encode(event),
+            skymap.to_bytes() if skymap else b"",
+            0 if event.state == "retracted" else self._lifetime_s,
+            uuid.uuid4().hex,
+        )
+        return bool(self._database.call(*script(_PUT_EVENT, keys, arguments)))
+
+    def events(self) -> list[Event]:
+        """The revisions in force, by id."""
+        ids = sorted(name.decode() for name in self._database.call("SMEMBERS", self._key("ids")))
+        records = self._database.run([("HGET", self._key("event", name), "record") for name in ids])
+        self._database.run(
+            [
+                script(_FORGET_IF_DELETED, [self._key("event", name), self._key("ids")], [name])
+                for name, record in zip(ids, records, strict=True)
+                if not record
+            ]
+        )
+        return [msgspec.json.decode(record, type=Event) for record in records if record]
+
+    def event(self, event_id: str) -> Event | None:
+        record = self._database.call("HGET", self._key("event", event_id), "record")
+        return msgspec.json.decode(record, type=Event) if record else None
+
+    def skymap(self, event: Event) -> SkyMap:
+        key = self._key("event", event.event_id)
+        revision, skymap = self._database.call("HMGET", key, "revision", "skymap")
+        if revision != event.revision.encode():
+            raise StaleRevisionError
+        return SkyMap.from_bytes(skymap)
+
+    def candidates(self, event_id: str) -> list[Candidate]:
+        """The active ones, in the order in which to observe."""
+        records = self._database.call("HVALS", self._key("active", event_id))
+        found = [msgspec.json.decode(record, type=Candidate) for record in records]
+        return sorted(found, key=lambda each: (-each.gw_priority, each.object_id))
+
+    def candidate(self, event_id: str, object_id: str) -> Candidate | None:
+        record = self._database.call("HGET", self._key("active", event_id), object_id)
+        return msgspec.json.decode(record, type=Candidate) if record else None
+
+    def count_candidates(self, event_ids: Sequence[str]) -> list[int]:
+        return self._database.run([("HLEN", self._key("active", name)) for name in event_ids])
+
+    def announced(self, event_id: str) -> set[bytes]:
+        """The objects that a reader may take for candidates."""
+        # In this order, an object that is being withdrawn meanwhile is seen at least once.
+        keys = [self._key(name, event_id) for name in ("active", "leaving")]
+        active, leaving = self._database.run([("HKEYS", key) for key in keys])
+        return {*active, *leaving}
+
+    def register(
+        self, judgements: Sequence[tuple[str, str, Sequence[Judgement]]]
+    ) -> list[list[int | bytes]]:
+        """Note judgements, grouped under (event id, revision or "" for any), before publishing.
+
+        The reply to each is 1 to publish its record, an earlier record to withdraw, or 0.
+        """
+        replies = self._database.run(
+            [
+                script(
+                    _REGISTER,
+                    [
+                        self._key(name, event_id)
+                        for name in ("event", "orders", "active", "leaving")
+                    ],
+                    [revision, self._lifetime_s, *chain.from_iterable(group)],
+                )
+                for event_id, revision, group in judgements
+            ]
+        )
+        if None in replies:
+            raise StaleRevisionError
+        return replies
+
+    def settle(self, withdrawn: Sequence[tuple[str, str, bytes]]) -> None:
+        """The withdrawal of each (event id, object id, earlier record) has been delivered."""
+        self._database.run(
+            [
+                script(_SETTLE, [self._key("leaving", event_id)], [object_id, record])
+                for event_id, object_id, record in withdrawn
+            ]
+        )
