@@ -1,15 +1,26 @@
 """librdkafka configurations: our defaults, then the user's properties, then what must hold."""
 
 import logging
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 import certifi
+from confluent_kafka import KafkaException
 from pydantic import SecretStr
+
+from kilowatch.errors import KilowatchError
 
 LOCAL_BROKER = "127.0.0.1:9092"
 MAX_MESSAGE_BYTES = 8 * 1024 * 1024
 Properties = Mapping[str, SecretStr]
+Client = TypeVar("Client")
+
+
+def new_client(kind: Callable[[dict[str, Any]], Client], config: dict[str, Any]) -> Client:
+    try:
+        return kind(config)
+    except KafkaException as error:
+        raise KilowatchError(f"bad Kafka settings: {error.args[0].str()}") from None
 
 
 def client_config(properties: Properties, defaults: Mapping[str, Any] = {}) -> dict[str, Any]:
@@ -38,6 +49,7 @@ def consumer_config(properties: Properties, group_id: str) -> dict[str, Any]:
         "auto.offset.reset": "earliest",  # or the first alerts of each nightly topic are skipped
         "topic.metadata.refresh.interval.ms": 5000,
         "metadata.max.age.ms": 900_000,
+        "auto.commit.interval.ms": 1000,
         "fetch.queue.backoff.ms": 10,
         "fetch.wait.max.ms": 100,
         "queued.max.messages.kbytes": 32_768,
@@ -46,8 +58,8 @@ def consumer_config(properties: Properties, group_id: str) -> dict[str, Any]:
     if client_config(properties).get("group.protocol") != "consumer":
         defaults["partition.assignment.strategy"] = "cooperative-sticky"
         defaults["session.timeout.ms"] = 10_000  # how long a killed worker's partitions wait
-    # Either would commit an alert before its verdict is delivered.
-    required = {"enable.auto.commit": False, "enable.auto.offset.store": False}
+    # Only offsets that we store, after their outputs are delivered, are committed.
+    required = {"enable.auto.commit": True, "enable.auto.offset.store": False}
     return client_config(properties, defaults) | required
 
 
@@ -60,10 +72,10 @@ def producer_config(properties: Properties) -> dict[str, Any]:
         "linger.ms": 20,  # a flush sends at once
     }
     # An offset is committed on the strength of these acknowledgements.
-    return _without_consumer_properties(client_config(properties, defaults)) | {"acks": "all"}
+    return without_consumer_properties(client_config(properties, defaults)) | {"acks": "all"}
 
 
-def _without_consumer_properties(config: dict[str, Any]) -> dict[str, Any]:
+def without_consumer_properties(config: dict[str, Any]) -> dict[str, Any]:
     """One cluster's properties serve its consumers too; a producer would warn of theirs."""
     prefixes = ("group.", "fetch.", "session.", "heartbeat.", "auto.offset.", "max.poll.")
     return {name: value for name, value in config.items() if not name.startswith(prefixes)}

@@ -53,9 +53,10 @@ def _redact_event(_logger: Any, _method: str, event: EventDict) -> EventDict:
     return {key: _redacted(value) for key, value in event.items()}
 
 
-def configure_logging(settings: Settings) -> None:
+def configure_logging(settings: Settings, level: str | None = None) -> None:
     """Send structlog's lines, the libraries' and Python's warnings one way. JSON off a terminal."""
     _secrets.update(filter(None, _secrets_in(settings)))
+    level = level or settings.log.level
     on_terminal = sys.stderr.isatty()
     common: list[Processor] = [
         structlog.stdlib.add_log_level,
@@ -65,7 +66,7 @@ def configure_logging(settings: Settings) -> None:
     structlog.configure(
         processors=[*common, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
         logger_factory=structlog.stdlib.LoggerFactory(),
-        wrapper_class=structlog.make_filtering_bound_logger(settings.log.level),
+        wrapper_class=structlog.make_filtering_bound_logger(level),
     )
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(
@@ -83,5 +84,5 @@ def configure_logging(settings: Settings) -> None:
     # Other libraries speak only of trouble: at debug level numba prints every bytecode it reads.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     for name in ("kilowatch", "librdkafka"):
-        logging.getLogger(name).setLevel(settings.log.level.upper())
+        logging.getLogger(name).setLevel(level.upper())
     logging.captureWarnings(True)

@@ -87,6 +87,7 @@ class Metrics:
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
+        self.finished_messages = 0
         self._clocks: dict[Feed, _FeedClock] = {}
 
         self._read = self._counter("alerts_read", "Alerts read, readable or not.")
@@ -195,9 +196,6 @@ class Metrics:
         """Times a `with` block."""
         return self._stages.labels(name).time()
 
-    def observe_stage(self, name: str, seconds: float) -> None:
-        self._stages.labels(name).observe(seconds)
-
     def expect(self, feed: Feed) -> None:
         """Start a feed's clock. A feed that is not configured has no series, and so no alarm."""
         if feed not in self._clocks:
@@ -219,6 +217,7 @@ class Metrics:
 
     def finished(self, feed: Feed, timestamps_ms: Sequence[int]) -> None:
         """Everything that these messages gave rise to has been acknowledged."""
+        self.finished_messages += len(timestamps_ms)
         clock = self._clocks[feed]
         clock.last_lag_s, clock.oldest_pending_at = clock.lag_s(), None
         if feed == "alerts":
@@ -236,6 +235,9 @@ class Metrics:
         fullest = max(nodes, key=lambda node: node["used_memory"] / (node["maxmemory"] or 2**63))
         self._memory.set(fullest["used_memory"])
         self._memory_limit.set(fullest["maxmemory"])
+
+    def published(self, topic: str) -> int:
+        return _counts(self._published)[topic,]
 
     def funnel(self) -> Funnel:
         outcomes, classes = _counts(self._outcomes), _counts(self._classes)

@@ -1,0 +1,156 @@
+"""A Kafka subscription whose offsets advance only when it is told that a batch is done."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+
+import structlog
+from confluent_kafka import (
+    OFFSET_STORED,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Message,
+    TopicPartition,
+)
+
+from kilowatch.errors import UnavailableError
+from kilowatch.stream.kafka import Properties, consumer_config, new_client
+
+IDLE_WAIT_S = 0.1
+GATHER_S = 0.005  # after a first message: enough for a burst to fill a batch
+TIMEOUT_S = 5
+# A nightly topic that does not exist yet, or no longer.
+ROUTINE = (
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+    KafkaError._UNKNOWN_TOPIC,
+    KafkaError._UNKNOWN_PARTITION,
+)
+
+log = structlog.get_logger(__name__)
+Partition = tuple[str, int]
+
+
+class Feed:
+    """With `since`, each partition is read from that time when this feed first gets it."""
+
+    def __init__(
+        self, properties: Properties, group_id: str, since: datetime | None = None
+    ) -> None:
+        self._config = consumer_config(properties, group_id) | {"group.id": group_id}
+        self._consumer = new_client(Consumer, self._config)
+        self._since = since
+        self._topics: list[str] = []
+        self._rewound: set[Partition] = set()
+        self._next_offsets: dict[Partition, int] = {}
+        self._paused = False
+
+    def close(self) -> None:
+        """Commits what is done."""
+        self._consumer.close()
+
+    def reconnect(self) -> None:
+        self.close()
+        self._consumer, self._paused = Consumer(self._config), False
+        topics, self._topics = self._topics, []
+        self.subscribe(topics)
+
+    def subscribe(self, topics: list[str]) -> None:
+        if topics != self._topics:
+            self._consumer.subscribe(topics, on_assign=self._on_assign)
+            self._topics = topics
+
+    def committed_topics(self, names: Sequence[str]) -> set[str]:
+        """Those of the topics in which this group has committed anything."""
+        try:
+            topics = self._consumer.list_topics(timeout=TIMEOUT_S).topics
+            partitions = [
+                TopicPartition(name, number)
+                for name in topics.keys() & names
+                for number in topics[name].partitions
+            ]
+            found = self._consumer.committed(partitions, TIMEOUT_S) if partitions else []
+        except KafkaException as error:
+            raise UnavailableError(error.args[0].str()) from None
+        return {partition.topic for partition in found if partition.offset >= 0}
+
+    def poll(self, count: int) -> list[Message]:
+        messages = self._consumer.consume(1, IDLE_WAIT_S)
+        if messages and count > 1:
+            messages += self._consumer.consume(count - 1, GATHER_S)
+        return [message for message in messages if not self._is_error(message)]
+
+    def _is_error(self, message: Message) -> bool:
+        error = message.error()
+        if error and error.code() not in ROUTINE:
+            if error.fatal():
+                raise KafkaException(error)
+            log.warning("Kafka reports an error", topic=message.topic(), reason=error.str())
+        return error is not None
+
+    def done(self, messages: Sequence[Message]) -> int:
+        """Call only once all their outputs are acknowledged. Returns how many were skipped."""
+        skipped = 0
+        ends: dict[Partition, int] = {}
+        for message in messages:
+            partition = message.topic() or "", message.partition() or 0
+            offset = message.offset() or 0
+            skipped += max(offset - self._next_offsets.get(partition, offset), 0)
+            ends[partition] = self._next_offsets[partition] = offset + 1
+        for partition, end in ends.items():
+            with suppress(KafkaException):  # it went to another worker, which repeats them
+                self._consumer.store_offsets(offsets=[TopicPartition(*partition, end)])
+        if self._paused:
+            self._consumer.resume(self._consumer.assignment())
+            self._paused = False
+        return skipped
+
+    def pause(self) -> None:
+        """Until `done`. Polling goes on, or the group would take this worker for dead."""
+        self._consumer.pause(self._consumer.assignment())
+        self._paused = True
+
+    def lag(self) -> int:
+        """Messages in this worker's partitions that are not done yet."""
+        total = 0
+        for assigned in self._consumer.assignment():
+            end = self._consumer.get_watermark_offsets(assigned, cached=True)[1]
+            total += max(end - self._next_offsets.get((assigned.topic, assigned.partition), end), 0)
+        return total
+
+    def check(self) -> None:
+        """Raises UnavailableError unless a broker answers."""
+        try:
+            # Naming a topic spares a large cluster the listing of all the others.
+            named = next((name for name in self._topics if not name.startswith("^")), None)
+            self._consumer.list_topics(named, timeout=TIMEOUT_S)
+        except KafkaException as error:
+            raise UnavailableError(error.args[0].str()) from None
+
+    def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        if not partitions:
+            return
+        for assigned in partitions:
+            self._next_offsets.pop((assigned.topic, assigned.partition), None)
+        with suppress(KafkaException):  # only the count of skipped offsets depends on this
+            for found in consumer.committed(partitions, TIMEOUT_S):
+                if found.offset >= 0:
+                    self._next_offsets[found.topic, found.partition] = found.offset
+        fresh = {(each.topic, each.partition) for each in partitions} - self._rewound
+        starts: dict[Partition, int] = {}
+        if self._since and fresh:
+            since_ms = int(self._since.timestamp() * 1000)
+            asked = [TopicPartition(*partition, since_ms) for partition in fresh]
+            for found in consumer.offsets_for_times(asked, 6 * TIMEOUT_S):
+                partition = found.topic, found.partition
+                # Only ever backwards: what the group has not read yet is still owed a verdict.
+                if 0 <= found.offset < self._next_offsets.get(partition, 0):
+                    starts[partition] = self._next_offsets[partition] = found.offset
+            self._rewound |= fresh
+        if starts:
+            for assigned in partitions:
+                assigned.offset = starts.get((assigned.topic, assigned.partition), OFFSET_STORED)
+            if self._config.get("partition.assignment.strategy") in (None, "cooperative-sticky"):
+                consumer.incremental_assign(partitions)
+            else:
+                consumer.assign(partitions)

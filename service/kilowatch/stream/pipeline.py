@@ -1,0 +1,256 @@
+"""The way of an alert and of a notice, whatever their source and sink.
+
+Each method returns only when its outputs are safe, and can be repeated after any failure. So a
+caller that commits afterwards loses nothing, and a repeat has the same ids.
+"""
+
+import hashlib
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Literal, NamedTuple
+
+import structlog
+
+from kilowatch.alerts.batch import make_batch
+from kilowatch.alerts.decoder import PacketDecoder
+from kilowatch.arrays import Floats, Records
+from kilowatch.classify.classifier import Classifier
+from kilowatch.classify.context import Context
+from kilowatch.classify.verdicts import build_verdicts, host_redshifts, stored_detections
+from kilowatch.errors import BadInputError, UnavailableError
+from kilowatch.gw.hosts import HostCatalogue
+from kilowatch.gw.notices import Notice, parse_notice
+from kilowatch.gw.store import State
+from kilowatch.gw.tracker import Changes, Tracker
+from kilowatch.gw.watch import apply_watch_settings
+from kilowatch.lightcurves.merge import until
+from kilowatch.lightcurves.points import Curves, positions_deg
+from kilowatch.records import SCHEMA_VERSION, DeadLetter, Record, Verdict
+from kilowatch.settings import Settings
+from kilowatch.stream.connect import Store
+from kilowatch.stream.metrics import Metrics
+from kilowatch.stream.sinks import Sink
+from kilowatch.times import jd_from_unix
+
+MAX_BATCH_BYTES = 64_000_000
+
+log = structlog.get_logger(__name__)
+NoticeOutcome = Literal["active", "skipped", "retracted", "superseded", "mock", "dead-lettered"]
+
+
+class Packet(NamedTuple):
+    payload: bytes
+    origin: str  # a path, or topic:partition:offset
+
+
+@dataclass(frozen=True)
+class Science:
+    """Loaded once, and shared between threads."""
+
+    classifier: Classifier
+    hosts: HostCatalogue
+
+    @classmethod
+    def load(cls, settings: Settings) -> "Science":
+        return cls(Classifier(settings.classifier), HostCatalogue.load(settings.hosts))
+
+    def verdicts(
+        self, object_ids: Sequence[str], points: Records, curves: Curves, origins: Sequence[str]
+    ) -> list[Verdict]:
+        """A verdict on each detection, from the part of its curve that is no later than it."""
+        hosts = self.hosts.match(*positions_deg(points))
+        context = Context.unknown(len(points))
+        context.redshift[:] = host_redshifts(hosts)
+        classification = self.classifier.classify(until(curves, points["jd"]), context)
+        return build_verdicts(stored_detections(object_ids, points, origins, hosts), classification)
+
+
+def dead_letter(kind: Literal["alert", "notice"], packet: Packet, reason: str) -> DeadLetter:
+    sha256 = hashlib.sha256(packet.payload).hexdigest()
+    origin = packet.origin.encode(errors="backslashreplace").decode()
+    identity = hashlib.sha256(f"{origin} {sha256}".encode()).hexdigest()[:24]
+    return DeadLetter(identity, SCHEMA_VERSION, kind, reason, origin, len(packet.payload), sha256)
+
+
+class Pipeline:
+    """For one thread. `refill` puts the events and candidates back into an emptied store."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        science: Science,
+        store: Store,
+        sink: Sink,
+        metrics: Metrics,
+        refill: Callable[[], None],
+    ) -> None:
+        self._settings, self.science, self.store = settings, science, store
+        self._sink, self._metrics, self._refill = sink, metrics, refill
+        self._decoder = PacketDecoder()
+        stores = store.events, store.curves, store.recent
+        self._tracker = Tracker(stores, science.classifier, science.hosts, settings.gw)
+        self._sent: Counter[str] = Counter()
+        self._prepared_epoch: bytes | None = None
+        self.rows_left_out = 0
+
+    def prepare(self) -> State:
+        """Make sure that the store is ours, and that it knows every event."""
+        while (state := self.store.events.state()).epoch is None:
+            self.store.check_format(claim=True)
+            mark = self.store.events.begin_restore()
+            self._refill()
+            self.store.events.finish_restore(mark)
+        if state.epoch != self._prepared_epoch:
+            self.store.check_format(claim=True)
+            self._prepared_epoch = state.epoch
+        return state
+
+    def process_alerts(self, packets: Iterable[Packet]) -> int:
+        """Returns how many alerts were unreadable."""
+        remaining, unreadable = iter(packets), 0
+        for first in remaining:
+            unreadable += self._process_batch(*self._decode_batch(chain([first], remaining)))
+        return unreadable
+
+    def _decode_batch(
+        self, packets: Iterator[Packet]
+    ) -> tuple[list[Packet], list[tuple[int, str]]]:
+        batch: list[Packet] = []
+        faults = []
+        held_bytes = 0
+        with self._metrics.stage("decode"):
+            for packet in islice(packets, self._settings.alerts.batch_size):
+                try:
+                    self._decoder.add(packet.payload, len(batch))
+                except BadInputError as error:
+                    faults.append((len(batch), str(error)))
+                batch.append(packet)
+                held_bytes += len(packet.payload)
+                if held_bytes > MAX_BATCH_BYTES or self._decoder.is_full:
+                    break
+        return batch, faults
+
+    def _process_batch(self, packets: list[Packet], faults: list[tuple[int, str]]) -> int:
+        settings, stage = self._settings, self._metrics.stage
+        with stage("vet"):
+            decoded, now_jd = self._decoder.take(), jd_from_unix(time.time())
+            alerts = make_batch(decoded, settings.alerts.programids, settings.vetting, now_jd)
+        with stage("store"):
+            self.prepare()
+            curves = self.store.curves.merge(alerts.object_ids, alerts.points, alerts.vetting)
+            self.store.recent.add(alerts.object_ids, alerts.detections)
+        with stage("classify"):
+            origins = ["ZTF"] * len(curves)
+            verdicts = self.science.verdicts(alerts.object_ids, alerts.detections, curves, origins)
+        # A packet with several bad records gets one dead letter, for the first.
+        causes = dict(reversed(faults + alerts.rejected))
+        dead = [dead_letter("alert", packets[n], cause) for n, cause in sorted(causes.items())]
+        self.publish(verdicts, alerts.object_ids, curves, alerts.detections["jd"], dead)
+
+        unreadable = len(faults) + len(alerts.rejected)
+        read = unreadable + alerts.left_out.total() + len(verdicts)
+        self._metrics.count_alerts(read, alerts.left_out, unreadable, verdicts)
+        self.rows_left_out += alerts.rows_left_out
+        return unreadable
+
+    def publish(
+        self,
+        verdicts: Sequence[Verdict],
+        object_ids: Sequence[str],
+        curves: Curves,
+        jd: Floats,
+        dead: Sequence[DeadLetter] = (),
+    ) -> None:
+        """Publish verdicts, and what the curves just stored, as of `jd`, mean for each event."""
+        with self._metrics.stage("match"):
+            state = self.prepare()
+            changes = self._tracker.match(state, object_ids, curves, jd)
+        with self._metrics.stage("publish"):
+            keys, values = [each.object_id for each in verdicts], self._sink.encode(verdicts)
+            passed = [n for n, verdict in enumerate(verdicts) if not verdict.vetoes]
+            self._send("classified", keys, values)
+            self._send("priority", [keys[n] for n in passed], [values[n] for n in passed])
+            self._send_dead_letters(dead)
+            self._deliver(changes, state)
+
+    def process_notice(self, packet: Packet) -> NoticeOutcome:
+        try:
+            with self._metrics.stage("notice"):
+                notice = parse_notice(packet.payload)
+            return self.apply_notice(notice)
+        except BadInputError as error:
+            self.reject("notice", packet, str(error))
+            return "dead-lettered"
+
+    def reject(self, kind: Literal["alert", "notice"], packet: Packet, reason: str) -> None:
+        self._send_dead_letters([dead_letter(kind, packet, reason)])
+        self._flush()
+        if kind == "notice":
+            self._metrics.count_dead_notice()
+        else:
+            self._metrics.count_alerts(1, {}, 1, [])
+
+    def apply_notice(self, notice: Notice) -> NoticeOutcome:
+        if notice.event.mock and not self._settings.gw.admit_mock:
+            self._metrics.count_notice("ignored")
+            return "mock"
+        if notice.event.state == "active" and not notice.skymap:
+            raise BadInputError(f"the notice for {notice.event.event_id} has no sky map")
+        state = self.prepare()
+        event = apply_watch_settings(notice.event, self._settings.gw)
+        # 1. The durable copy, so that the store never knows more than can be restored.
+        self._sink.send("notices", [event.event_id], [notice.to_bytes()])
+        self._flush()
+        # 2. The event, before any alert is read: see gw.tracker.
+        if not self.store.events.put(event, notice.skymap if event.state == "active" else None):
+            self._metrics.count_notice("ignored")
+            return "superseded"
+        self._send("events", [event.event_id], self._sink.encode([event]))
+        self._flush()
+        # 3. Its candidates.
+        with self._metrics.stage("look_back"):
+            for changes in self._tracker.look_back(event.event_id):
+                self._deliver(changes, state)
+        self._require_same_store(state)
+        self._metrics.count_notice(event.state)
+        log.info("notice", event_id=event.event_id, type=event.alert_type, state=event.state)
+        return event.state
+
+    def _send_dead_letters(self, dead: Sequence[DeadLetter]) -> None:
+        for letter in dead:
+            log.warning("dead letter", origin=letter.origin, reason=letter.reason)
+        self._send("dead-letter", [None] * len(dead), self._sink.encode(dead))
+
+    def _deliver(self, changes: Changes, state: State) -> None:
+        candidates: list[Record] = [candidate for candidate, _ in changes.records]
+        keys = [f"{each.event_id}/{each.object_id}" for each, _ in changes.records]
+        curves = [curve for _, curve in changes.records]
+        self._send("gw", keys, self._sink.encode(candidates), curves)
+        self._flush()
+        if candidates:
+            self.store.events.settle(changes.withdrawn)
+            self._require_same_store(state)
+
+    def _require_same_store(self, before: State) -> None:
+        """A store restored meanwhile lacks what was in flight, and could never withdraw it."""
+        if self.store.events.state().epoch != before.epoch:
+            raise UnavailableError("the store lost its data")
+
+    def _send(
+        self,
+        topic: str,
+        keys: Sequence[str | None],
+        values: Sequence[bytes],
+        curves: Sequence[bytes] | None = None,
+    ) -> None:
+        self._sink.send(topic, keys, values, curves)
+        self._sent[topic] += len(values)
+
+    def _flush(self) -> None:
+        sent, self._sent = self._sent, Counter()
+        self._sink.flush()
+        for topic, count in sent.items():
+            self._metrics.count_published(topic, count)
