@@ -38,7 +38,7 @@ def _librdkafka_properties(given: Any, prefix: str = "") -> dict[str, str]:
     """Flatten TOML's unquoted dotted keys; a variable's name has underscores for the dots."""
     if not isinstance(given, dict):
         raise ValueError("must be a table of librdkafka properties")
-    properties = {}
+    properties: dict[str, str] = {}
     for key, value in given.items():
         name = prefix + (key if "." in key else key.replace("_", "."))
         if isinstance(value, dict):

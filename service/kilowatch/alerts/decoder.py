@@ -69,7 +69,7 @@ class PacketDecoder:
 
     def _candidate_rows(self, start: int, stop: int) -> list[int]:
         roles = self._rows[start:stop, COLUMNS["role"]]
-        return (start + np.flatnonzero(roles == CANDIDATE_ROW)).tolist()  # type: ignore[no-any-return]
+        return (start + np.flatnonzero(roles == CANDIDATE_ROW)).tolist()
 
     def _program_for(self, payload: bytes) -> tuple[Header, Ints]:
         # One schema version has several texts, so only the header's own bytes identify it.

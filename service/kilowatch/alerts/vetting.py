@@ -1,5 +1,7 @@
 """The cuts. A null or -999 matches nothing, since no comparison with either holds."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from kilowatch.arrays import Bools, Bytes, Floats, Records
@@ -26,8 +28,9 @@ def _within(distance_arcsec: Floats, radius_arcsec: float) -> Bools:
     return (distance_arcsec >= 0) & (distance_arcsec < _limit(radius_arcsec))
 
 
-def _bits(conditions: dict[int, Bools]) -> Bytes:
-    return np.sum([held * int(bit) for bit, held in conditions.items()], axis=0, dtype=np.uint8)
+def _bits(conditions: Mapping[Veto, Bools] | Mapping[Flag, Bools]) -> Bytes:
+    bits: Bytes = sum(held * np.uint8(bit) for bit, held in conditions.items())  # type: ignore[assignment]
+    return bits
 
 
 def _asteroid_match(rows: Records, settings: VettingSettings) -> tuple[Bools, Bools]:
@@ -77,7 +80,7 @@ def vet_surroundings(candidates: Records, settings: VettingSettings) -> tuple[By
         Flag.OLD_JDSTARTHIST: (start_jd > 0)
         & (candidates["jd"] - start_jd > settings.old_jdstarthist_days),
     }
-    return _bits(vetoes), _bits(flags)  # type: ignore[arg-type]
+    return _bits(vetoes), _bits(flags)
 
 
 def vetting_values(candidates: Records, settings: VettingSettings) -> Records:

@@ -52,7 +52,8 @@ def admitting_alerts(points: Records, earliest_jd: float, latest_jd: float) -> I
     (places,) = np.nonzero(points["flags"] >= PASSED)
     jd = points["jd"][places]
     wanted = (points["kind"][places] == pt.ALERT) & (jd > earliest_jd) & (jd <= latest_jd)
-    return places[wanted][np.argsort(jd[wanted], kind="stable")]
+    in_order: Ints = places[wanted][np.argsort(jd[wanted], kind="stable")]
+    return in_order
 
 
 def find_pairs(

@@ -58,7 +58,7 @@ class RecentAlerts:
         self._database.run(commands)
 
     def passed(self, start_jd: float, stop_jd: float) -> tuple[list[bytes], Floats, Floats]:
-        """Object ids and positions of the alerts without a veto, over whole days that cover these."""
+        """Object ids and positions of the alerts without a veto, in the whole days concerned."""
         members = [
             member
             for day in _days(start_jd, stop_jd)

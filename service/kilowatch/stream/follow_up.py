@@ -46,7 +46,8 @@ def _reference_alert(name: str, curve: Records) -> Records:
             f"{name!r} is not in the store, so nothing was added. "
             "Objects go by their ZTF names: use an object_id column, or --object NAME"
         )
-    return alerts[[np.argmax(alerts["flags"] >= pt.PASSED)]]
+    first_passed: Records = alerts[[np.argmax(alerts["flags"] >= pt.PASSED)]]
+    return first_passed
 
 
 def _check_place_and_time(table: PhotometryTable, names: list[str], alerts: Records) -> None:
