@@ -3,7 +3,6 @@
 import json
 import re
 import subprocess
-import sys
 from datetime import UTC, datetime
 
 import pytest
@@ -24,30 +23,21 @@ from kilowatch.stream.check import check_store
 from kilowatch.stream.check_kafka import check_alerts, check_notices, check_output
 from kilowatch.stream.connect import connect_store
 from kilowatch.stream.topics import ensure_topics
-from tests.servers import free_port, unique_name, wait_until
+from tests.servers import free_port, kilowatch_command, unique_name, wait_until
 
 
 def faults(check, **sections):
     return [finding for finding in check(Settings(**sections)) if finding.level != "ok"]
 
 
-def kilowatch_check(tmp_path, *options, **sections):
-    lines = [
-        f"{section}.{key} = {json.dumps(value)}"
-        if key != "kafka"
-        else "\n".join(f'{section}.kafka."{name}" = "{text}"' for name, text in value.items())
-        for section, values in sections.items()
-        for key, value in values.items()
-    ]
-    (path := tmp_path / "settings.toml").write_text("\n".join(lines))
-    command = [sys.executable, "-m", "kilowatch", "check", "--config", path, *options]
+def kilowatch_check(*options, **sections):
+    command = kilowatch_command(sections, "check", *options)
     return subprocess.run(command, capture_output=True, text=True)
 
 
-def test_a_sound_deployment_passes_and_is_left_as_it_was(kafka, redis_server, tmp_path):
+def test_a_sound_deployment_passes_and_is_left_as_it_was(kafka, redis_server):
     prefix = unique_name()
     done = kilowatch_check(
-        tmp_path,
         "--json",
         alerts={"kafka": kafka.properties, "topics": [kafka.create_topic()]},
         notices={"kafka": kafka.properties, "topics": [kafka.create_topic()]},
@@ -68,10 +58,9 @@ def test_a_sound_deployment_passes_and_is_left_as_it_was(kafka, redis_server, tm
     assert redis_server.client.dbsize() == 0
 
 
-def test_each_failed_connection_has_its_own_cure_and_shows_no_secret(kafka, start_redis, tmp_path):
+def test_each_failed_connection_has_its_own_cure_and_shows_no_secret(kafka, start_redis):
     untrusting = {k: v for k, v in kafka.secure_properties.items() if k != "ssl.ca.location"}
     done = kilowatch_check(
-        tmp_path,
         alerts={"kafka": kafka.secure_properties | {"sasl.password": "mistyped-one"}},
         notices={"kafka": untrusting},
         output={"kafka": {"bootstrap.servers": f"127.0.0.1:{free_port()}"}},

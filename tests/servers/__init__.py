@@ -4,6 +4,7 @@ from tests.servers.kafka import Kafka
 from tests.servers.process import MissingProgramError, free_port, unique_name, wait_until
 from tests.servers.prometheus import Prometheus
 from tests.servers.redis import RedisCluster, RedisServer
+from tests.servers.worker import Worker, kilowatch_command
 
 __all__ = [
     "Kafka",
@@ -11,7 +12,9 @@ __all__ = [
     "Prometheus",
     "RedisCluster",
     "RedisServer",
+    "Worker",
     "free_port",
+    "kilowatch_command",
     "unique_name",
     "wait_until",
 ]

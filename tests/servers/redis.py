@@ -3,6 +3,7 @@
 import shutil
 from contextlib import ExitStack
 from pathlib import Path
+from urllib.parse import quote
 
 import redis
 from redis.backoff import NoBackoff
@@ -38,7 +39,8 @@ class RedisServer(Server):
             "maxmemory_policy": "noeviction",
             "requirepass": password or "",
         } | config
-        self.url = f"redis://{f':{password}@' if password else ''}127.0.0.1:{self.port}"
+        login = f":{quote(password, safe='')}@" if password else ""
+        self.url = f"redis://{login}127.0.0.1:{self.port}"
         self.client = redis.Redis.from_url(self.url, retry=Retry(NoBackoff(), 1))
 
     def command(self):

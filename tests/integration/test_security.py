@@ -1,0 +1,64 @@
+"""A worker on SASL/SCRAM over TLS to Kafka, and with a password to Redis."""
+
+import json
+import subprocess
+from urllib.parse import quote
+
+from kilowatch.lab.night import demo_night
+from tests.servers import Worker, kilowatch_command, unique_name, wait_until
+
+REDIS_PASSWORD = "p@ss/word-of-redis"
+
+
+def sections_for(kafka, properties, redis_port, redis_password):
+    return {
+        "alerts": {"kafka": properties, "topics": [kafka.create_topic()]},
+        "notices": {"kafka": properties, "topics": [kafka.create_topic()]},
+        "output": {"kafka": properties, "prefix": unique_name()},
+        "store": {"url": f"redis://:{quote(redis_password, safe='')}@127.0.0.1:{redis_port}"},
+        "gw": {"admit_mock": True},
+        "log": {"level": "debug"},
+    }
+
+
+def test_the_night_goes_through_and_no_password_shows(kafka, start_redis, tmp_path):
+    properties = kafka.secure_properties | {"debug": "conf,security"}
+    redis = start_redis(password=REDIS_PASSWORD)
+    sections = sections_for(kafka, properties, redis.port, REDIS_PASSWORD)
+    prefix = sections["output"]["prefix"]
+    night = demo_night()
+    packets = [packet for step in night.steps for packet in step.packets]
+
+    with Worker(tmp_path, sections) as worker:
+        kafka.produce(sections["notices"]["topics"][0], [night.steps[1].notice])
+        kafka.produce(sections["alerts"]["topics"][0], packets)
+        assert len(kafka.read(f"{prefix}.classified", len(packets), 180)) == len(packets)
+        assert kafka.read(f"{prefix}.gw", at_least=1)
+        wait_until(worker.ready)
+        pages = worker.get("/metrics") + worker.get("/readyz")
+        worker.stop()
+        assert worker.process.returncode == 0
+    checked = subprocess.run(kilowatch_command(sections, "check"), capture_output=True, text=True)
+    assert checked.returncode == 0, checked.stdout
+
+    log = worker.log.read_text()
+    assert any("SCRAM" in json.loads(line)["event"] for line in log.splitlines())
+    for secret in (properties["sasl.password"], "word-of-redis"):
+        assert secret not in log + pages + checked.stdout + checked.stderr
+
+
+def test_wrong_passwords_leave_the_worker_waiting_and_saying_why(kafka, start_redis, tmp_path):
+    properties = kafka.secure_properties | {"sasl.password": "mistyped-for-kafka"}
+    redis = start_redis(password=REDIS_PASSWORD)
+    sections = sections_for(kafka, properties, redis.port, "mistyped-for-redis")
+
+    def all_down():
+        states = json.loads(worker.get("/readyz"))["dependencies"]
+        return all(state.startswith("down") for state in states.values()) and states
+
+    with Worker(tmp_path, sections) as worker:
+        states = wait_until(all_down)
+        assert "password" in states["store"]
+        wait_until(lambda: "Authentication failed" in worker.log.read_text())
+        assert json.loads(worker.get("/healthz"))["ok"]
+    assert "mistyped" not in worker.log.read_text() + str(states)
