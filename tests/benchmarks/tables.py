@@ -31,7 +31,7 @@ INTERFACES = {
 def random_photometry(objects, rows_each, seed=0):
     """Fading sources seen about daily, half of the rows limits, in a random order."""
     rng = np.random.default_rng(seed)
-    days = rng.uniform(0.01, 2, (objects, rows_each)).cumsum(axis=1)
+    days = rng.uniform(0.01, 2, (objects, rows_each)).cumsum(axis=1) * min(1, 3000 / rows_each)
     mag = 18 + np.minimum(days * rng.uniform(0, 0.3, (objects, 1)), 2.5)
     count = objects * rows_each
     is_limit = rng.random(count) < 0.5

@@ -93,7 +93,7 @@ SAME = {
     "limit with >": LIMIT_AS_MAG.replace("20.5", ">20.5"),
     "limit with infinite error": LIMIT_AS_MAG.replace("20.5,", "20.5,inf"),
     "limit by a flag": with_column("limit", "True", "False", "False", text=LIMIT_AS_MAG),
-    "noise": with_column("snr", "1.2", "9", "5", text=CLEAN.replace(",,,", ",22,0.9,")),
+    "noise": with_column("snr", "1.2", "9", "0", text=CLEAN.replace(",,,", ",22,0.9,")),
     **{
         f"bands {g}": with_bands(g, r)
         for g, r in [("g", "r"), ("G", "R"), ("ZTF_g", "ZTF_r"), ("zg", "zr"), ("1.0", "2.0")]

@@ -1,3 +1,4 @@
+import fastavro
 import msgspec
 import numpy as np
 import pandas as pd
@@ -45,7 +46,7 @@ def test_long_curves_are_capped_as_in_the_store():
         assert kept["jd"][kept["mag"] > 0][0] == whole["jd"][whole["mag"] > 0][0]
 
 
-def test_redshift_comes_from_the_table_then_the_distance_then_the_host(tmp_path):
+def test_redshift_comes_from_the_table_then_the_host_then_the_distance(tmp_path):
     catalogue = tmp_path / "galaxies.csv"
     catalogue.write_text("name,ra,dec,z\nNGC 1,10.001,20,0.02\n")
     hosts = {"catalogue": catalogue, "name_column": "name", "redshift_column": "z"}
@@ -53,10 +54,31 @@ def test_redshift_comes_from_the_table_then_the_distance_then_the_host(tmp_path)
         {
             "object_id": list("abcd"),
             "redshift": [0.05, np.nan, np.nan, np.nan],
-            "distance_mpc": [475.8, 475.8, np.nan, np.nan],
-            "ra": [10, 10, 10, 50],
+            "distance_mpc": [475.8, 475.8, 475.8, np.nan],
+            "ra": [10, 10, 50, 50],
         }
     ).assign(dec=20, jd=2461000.5, fid=2, magpsf=19, sigmapsf=0.1)
     verdicts = kilowatch.classify_table(rows, kilowatch.Settings(hosts=hosts))
-    assert [each.redshift for each in verdicts] == pytest.approx([0.05, 0.1, 0.02, None], abs=1e-4)
-    assert [each.host and each.host.name for each in verdicts] == ["NGC 1"] * 3 + [None]
+    assert [each.redshift for each in verdicts] == pytest.approx([0.05, 0.02, 0.1, None], abs=1e-4)
+    assert [each.host and each.host.name for each in verdicts] == ["NGC 1", "NGC 1", None, None]
+
+
+def test_table_of_real_alerts_gives_the_probabilities_of_upstream(test_data):
+    expected = pd.read_csv(test_data / "astrorapid/expected-stream.csv", dtype={"candid": str})
+    rows, jd_of = [], {}
+    for name in expected["object_id"].unique():
+        for path in (test_data / "data/ztf_alerts/by_object" / name).glob("*.avro"):
+            with path.open("rb") as file:
+                (alert,) = fastavro.reader(file)
+            jd_of[str(alert["candid"])] = alert["candidate"]["jd"]
+            points = [alert["candidate"], *(alert["prv_candidates"] or [])]
+            rows += [point | {"objectId": name} for point in points]
+    with pytest.warns(UserWarning, match="left out"):
+        verdicts = kilowatch.classify_table(pd.DataFrame(rows))
+    by_exposure = {(each.object_id, each.jd): each for each in verdicts}
+    assert len(expected) == 73
+    for row in expected.itertuples():
+        verdict = by_exposure[row.object_id, jd_of[row.candid]]
+        assert verdict.preferred_class == row.preferred_class
+        ours = [getattr(verdict.probabilities, name, np.nan) for name in ("KN", "SN", "Others")]
+        assert ours == pytest.approx([row.KN, row.SN, row.Others], abs=1e-3, nan_ok=True)

@@ -23,7 +23,9 @@ except ImportError:
 
 _BAND_STYLES = {G: ("#009e73", "o"), R: ("#d55e00", "s"), I: ("#7b3294", "D")}
 _CLASS_COLORS = {"KN": "#0072b2", "SN": "#e69f00", "Others": "#999999"}
-_DAYS_OF_LIMITS = 30  # around the detections; years of limits would squeeze them into a line
+_MIN_MARGIN_DAYS = 5
+_JD_ROUNDING = 1e-6
+_LAST_LIMIT_DAYS = 30  # how far back the plot reaches for the last limit
 _LEGEND: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
 
 
@@ -58,7 +60,11 @@ def draw(
     figure = Figure(figsize=(8, 6), dpi=120)
     figure.subplots_adjust(left=0.1, right=0.8, top=0.93, bottom=0.09, hspace=0.06)
     curve, classes = figure.subplots(2, sharex=True, height_ratios=(3, 2))
-    near = (points["jd"] > first.jd - _DAYS_OF_LIMITS) & (points["jd"] < last.jd + _DAYS_OF_LIMITS)
+    # Years of limits would squeeze the detections into a line.
+    margin_days = max(_MIN_MARGIN_DAYS, (last.jd - first.jd) / 3)
+    last_limit_jd = max(first.last_limit_jd or first.jd, first.jd - _LAST_LIMIT_DAYS)
+    start_jd = min(first.jd - margin_days, last_limit_jd - _JD_ROUNDING)
+    near = (points["jd"] >= start_jd) & (points["jd"] <= last.jd + margin_days)
     _draw_curve(curve, points[near], first.jd)
     _draw_classes(classes, verdicts, threshold)
     if not np.isnan(merger_jd):

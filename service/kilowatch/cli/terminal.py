@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -22,7 +23,7 @@ class Column(NamedTuple):
     heading: str
     value: Callable[[Any], object]
     number_format: str = ""  # empty for text
-    min_terminal_width: int = 0  # a narrower terminal does without this column
+    spare: int = 0  # a narrow terminal loses the highest first; 0 always stays
 
     def cell(self, record: Any) -> str:
         value = self.value(record)
@@ -37,27 +38,37 @@ def _probability(name: str) -> Callable[[Any], object]:
     return lambda verdict: getattr(verdict.probabilities, name, None)
 
 
+def _position(verdict: Any) -> str | None:
+    return None if verdict.ra is None else f"{verdict.ra:9.5f} {verdict.dec:+9.5f}"
+
+
 VERDICT_COLUMNS = (
     Column("Object", field("object_id")),
     Column("Priority", field("kn_priority"), ".3f"),
     Column("Class", field("preferred_class")),
-    Column("P(KN)", _probability("KN"), ".2f"),
-    Column("P(SN)", _probability("SN"), ".2f", 110),
+    Column("P(KN)", _probability("KN"), ".2f", 1),
+    Column("P(SN)", _probability("SN"), ".2f", 4),
     Column("JD", field("jd"), ".3f"),
     Column("Mag", lambda verdict: f"{verdict.band} {verdict.magpsf:.2f}"),
-    Column("Det.", field("n_detections"), "d", 90),
+    Column("Det.", field("n_detections"), "d", 2),
     Column("Fade/d", field("fade_rate_mag_per_day"), "+.2f"),
-    Column("g-r", field("color_g_r_mag"), "+.2f", 100),
-    Column("RA", field("ra"), ".5f", 150),
-    Column("Dec", field("dec"), "+.5f", 150),
+    Column("g-r", field("color_g_r_mag"), "+.2f", 3),
+    Column("RA, Dec", _position, "", 6),
     Column("Vetoes", lambda verdict: " ".join(verdict.vetoes)),
-    Column("Flags", lambda verdict: " ".join(verdict.flags), "", 130),
+    Column("Flags", lambda verdict: " ".join(verdict.flags), "", 5),
 )
+
+
+def _tolerate_any_name() -> None:
+    """A letter that the output's encoding lacks becomes a question mark."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
 
 
 def console(*, stderr: bool = False) -> Console:
     from rich.console import Console
 
+    _tolerate_any_name()
     # In a pipe or a file, no column is dropped or folded.
     width = None if (sys.stderr if stderr else sys.stdout).isatty() else _UNLIMITED_WIDTH
     return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
@@ -73,21 +84,27 @@ def record_table(
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
     table.caption, table.caption_justify = Text(caption, "dim"), "left"
-    shown = []
-    for column in columns:
-        cells = [column.cell(record) for record in records]
-        if width >= column.min_terminal_width and (any(cells) or not records):
-            is_number = bool(column.number_format)
-            justify: Any = "right" if is_number else "left"
-            table.add_column(column.heading, justify=justify, no_wrap=is_number, overflow="fold")
-            shown.append(cells)
-    for row in zip(*shown, strict=True):
+    shown = {column: [column.cell(record) for record in records] for column in columns}
+    widths = {
+        column: 1 + max(map(len, [column.heading, *cells]))
+        for column, cells in shown.items()
+        if any(cells) or not records
+    }
+    for column in sorted(widths, key=lambda column: -column.spare):
+        if column.spare and sum(widths.values()) > width + 1:
+            del widths[column]
+    for column in widths:
+        is_number = bool(column.number_format)
+        justify: Any = "right" if is_number else "left"
+        table.add_column(column.heading, justify=justify, no_wrap=is_number, overflow="fold")
+    for row in zip(*(shown[column] for column in widths), strict=True):
         table.add_row(*map(Text, row))
     return table
 
 
 def print_plain_lines(records: Iterable[Any], columns: Sequence[Column]) -> None:
     """For a pipe or a file, which cannot show a table that changes."""
+    _tolerate_any_name()
     for record in records:
         cells = ((column.heading, column.cell(record)) for column in columns)
         print("  ".join(f"{heading} {cell}" for heading, cell in cells if cell))

@@ -14,6 +14,7 @@ OTHER_BAND = 0
 MIN_DETECTION_SNR = 3  # under this, SkyPortal gives a magnitude for what is only noise
 _PLACEHOLDER_MAG = 90  # 99, -99 and -999 stand for no value
 _MAX_MAG = 40
+_SMALL_ERROR_MAG = 0.3
 _LIMIT_MARK = r"^\s*>=?\s*"
 
 _SYSTEM = r"(ztf|sdss|sloan|ps1?|panstarrs1?|lsst|des|decam|p48|sedm)"
@@ -103,7 +104,8 @@ def read_points(sheet: Sheet, bands: Ints) -> Records:
         | (_yes_or_no(sheet, "is_detection") == 0)
         | _has_word(sheet, "status", "upperlim", "limit")
     )
-    is_noise = np.abs(sheet.numbers("snr")) < MIN_DETECTION_SNR
+    # An snr of 0 or -1 beside a small error is a placeholder.
+    is_noise = (np.abs(sheet.numbers("snr")) < MIN_DETECTION_SNR) & ~(mag_err < _SMALL_ERROR_MAG)
     detected = ~np.isnan(mag) & ~written_as_limit & ~is_noise
     sheet.refuse(
         "mag",

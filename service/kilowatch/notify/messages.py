@@ -49,7 +49,7 @@ def announcement(record: Verdict) -> Message:
 def withdrawal(candidate: Candidate) -> Message:
     return Message(
         _title(candidate, f"is withdrawn as a candidate of {inert(candidate.event_id)}"),
-        f"Reason: {inert(candidate.reason or 'not given')}",
+        f"Reason: {inert((candidate.reason or 'not given').replace('_', ' '))}",
     )
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 import threading
 import time
 from collections import deque
@@ -14,7 +15,7 @@ from kilowatch.errors import BadInputError, KilowatchError, UnavailableError
 from kilowatch.records import TOPIC_RECORDS, Record
 from kilowatch.settings import OutputSettings
 from kilowatch.stream.codec import decode_record
-from kilowatch.stream.kafka import consumer_config
+from kilowatch.stream.kafka import consumer_config, new_client
 from kilowatch.stream.latest import NewsFilter
 
 RecordType = TypeVar("RecordType", bound=Record)
@@ -25,6 +26,7 @@ _STEP_S = 0.1  # how soon a stop, or Ctrl-C, is noticed
 _LOOK_FOR_TOPIC_S = 0.5
 _LOOK_FOR_PARTITIONS_S = 10.0
 _LOOK_TIMEOUT_S = 1.0
+_REPEAT_LOG_S = 30
 _NOT_THERE_YET = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.LEADER_NOT_AVAILABLE)
 
 log = logging.getLogger(__name__)
@@ -111,6 +113,8 @@ class Subscription(Generic[RecordType]):
         if first is None:
             if time.monotonic() - self._last_heard >= self._idle_timeout_s:
                 self.stop()
+                # Raises if the silence is that of a broker that is away.
+                self._assign_new_partitions(CONNECT_TIMEOUT_S)
             return []
         self._last_heard = time.monotonic()
         records = []
@@ -179,10 +183,28 @@ def topic_name(output: OutputSettings, topic: str) -> str:
     return name
 
 
+class _SeldomRepeated(logging.Filter):
+    """While its broker is away, librdkafka repeats the same line some twenty times a second."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+        self._since = -math.inf
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.created - self._since > _REPEAT_LOG_S:
+            self._said, self._since = set(), record.created
+        line = re.sub(r"\d+", "", record.getMessage())
+        is_new = line not in self._said
+        self._said.add(line)
+        return is_new or record.levelno < logging.WARNING
+
+
+_client_log = logging.getLogger("librdkafka.subscriber")
+_client_log.addFilter(_SeldomRepeated())
+
+
 def _open_consumer(output: OutputSettings) -> Any:
-    config = consumer_config(output.kafka, "kilowatch-subscriber")
-    try:
-        # After a position has expired, what is left is still unread.
-        return Consumer(config | {"auto.offset.reset": "earliest"})
-    except KafkaException as error:
-        raise KilowatchError(f"bad settings: output.kafka: {error.args[0].str()}") from None
+    # After a position has expired, what is left is still unread.
+    required = {"auto.offset.reset": "earliest", "logger": _client_log}
+    return new_client(Consumer, consumer_config(output.kafka, "kilowatch-subscriber") | required)

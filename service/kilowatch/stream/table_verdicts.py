@@ -8,7 +8,7 @@ from kilowatch.arrays import Ints
 from kilowatch.classify.classifier import Classifier
 from kilowatch.classify.context import Context
 from kilowatch.classify.cosmology import redshift_at
-from kilowatch.classify.verdicts import Detections, build_verdicts
+from kilowatch.classify.verdicts import Detections, build_verdicts, host_redshifts
 from kilowatch.gw.hosts import HostCatalogue
 from kilowatch.lightcurves.merge import MAX_LATEST_POINTS, MAX_POINTS, grow_curves
 from kilowatch.lightcurves.points import BAND_NAMES, LIMIT, Curves
@@ -29,7 +29,6 @@ def table_verdicts(table: PhotometryTable, settings: Settings) -> Iterator[list[
     """Batches of verdicts, one per detection, by object and then by time."""
     classifier = Classifier(settings.classifier)
     catalogue = HostCatalogue.load(settings.hosts)
-    given = np.where(np.isnan(table.redshift), redshift_at(table.distance_mpc), table.redshift)
     all_rows = detection_rows(table)
     histories = _histories(table, all_rows)
     for batch in _batches(histories):
@@ -37,9 +36,11 @@ def table_verdicts(table: PhotometryTable, settings: Settings) -> Iterator[list[
         owners, points = table.owners[rows], table.curves.points[rows]
         ra_deg, dec_deg = table.ra_deg[rows], table.dec_deg[rows]
         hosts = catalogue.match(ra_deg, dec_deg)
-        of_hosts = [host.redshift if host else np.nan for host in hosts]
+        redshift = table.redshift[owners]
+        for otherwise in (host_redshifts(hosts), redshift_at(table.distance_mpc[owners])):
+            redshift = np.where(np.isnan(redshift), otherwise, redshift)
         context = Context(
-            redshift=np.where(np.isnan(given[owners]), of_hosts, given[owners]),
+            redshift=redshift,
             merger_jd=table.merger_jd[owners],
             distance_mpc=table.distance_mpc[owners],
             distance_err_mpc=table.distance_err_mpc[owners],
