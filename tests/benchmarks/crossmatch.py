@@ -35,7 +35,8 @@ skymap = read_sky_map(sys.argv[1], moc=True)
 read = time.process_time()
 found = crossmatch(skymap, targets)
 seconds = [read - started, time.process_time() - read]
-sys.stdout.buffer.write(np.hstack([seconds, found.searched_prob, found.searched_prob_vol]).tobytes())
+answer = np.hstack([seconds, found.searched_prob, found.searched_prob_vol])
+sys.stdout.buffer.write(answer.tobytes())
 """
 
 

@@ -221,3 +221,11 @@ BROKEN = {
 def test_a_broken_map_is_refused_with_its_cause(cause):
     with pytest.raises(BadInputError, match=cause):
         read_skymap(BROKEN[cause])
+
+
+def test_a_map_of_countless_islands_is_refused():
+    count = 200_000
+    tiles = {"UNIQ": 4 * 4**9 + 8 * np.arange(count), "PROBDENSITY": np.full(count, 1.0)}
+    tiles["PROBDENSITY"] *= 3 * 4**9 / np.pi / count
+    with pytest.raises(BadInputError, match="too many separate pieces"):
+        read_skymap(table_fits(tiles, ORDERING="NUNIQ"))

@@ -70,6 +70,9 @@ def test_matches_are_those_of_brute_force(tmp_path, centre):
         "\ufeff" + CSV.replace("\n", "\r\n"),
         CSV.replace(",", ";"),
         CSV.replace(",", ", "),
+        CSV.replace(",", "\t"),
+        CSV.replace("\n", ",\n"),
+        CSV.replace("70,0,", "70,0,NA"),
         CSV.replace("ra,dec", "RA,Dec").rstrip(),
         "# A comment\n\n" + CSV + "\n,,,\n",
         CSV.replace("200,", "-160,").replace("far", "Sérsic"),
@@ -123,7 +126,7 @@ def test_at2017gfo_finds_its_host_in_mangrove(test_data):
         (CSV.replace("10.0", "00:40:00"), {}, "'ra' must hold plain numbers"),
         (CSV.replace("20.0", "120"), {}, "row 1 is at"),
         (CSV, {"min_distance_mpc": 500}, "has no row"),
-        ("", {}, "cannot use the galaxy catalogue"),
+        ("", {}, "it is empty"),
         ("PAR1", {}, "cannot use the galaxy catalogue"),
     ],
 )

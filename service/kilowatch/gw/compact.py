@@ -117,7 +117,7 @@ def _with_volume(skymap: SkyMap) -> SkyMap:
     mean = float(np.average(means, weights=weights))
     variance = np.average(stds**2 + (means - mean) ** 2, weights=weights)
     lines = skymap.sightlines[skymap.distance_tiling.find(pixels)]
-    thresholds = volume_thresholds(lines, skymap.locate(pixels).density_per_sr)
+    thresholds = volume_thresholds(lines, skymap.locate(pixels).density_per_sr, weights.sum())
     return replace(
         skymap,
         volume_thresholds=thresholds.astype(np.float32),

@@ -72,8 +72,11 @@ def log_volume_density(lines: Records, density_per_sr: Floats, distance_mpc: Flo
     return at_mean + _log_normal_ratio(distance_mpc, mean, mu, sigma)
 
 
-def volume_thresholds(lines: Records, density_per_sr: Floats) -> Floats:
-    """The log volume density that bounds each of VOLUME_LEVELS, from equally probable lines."""
+def volume_thresholds(lines: Records, density_per_sr: Floats, share: float) -> Floats:
+    """The log volume density that bounds each of VOLUME_LEVELS.
+
+    The lines are equally probable, and stand for the `share` of the map that has distances.
+    """
     _, start, length = _support(
         *(lines[name].astype(np.float64) for name in ("mu_mpc", "sigma_mpc"))
     )
@@ -84,5 +87,5 @@ def volume_thresholds(lines: Records, density_per_sr: Floats) -> Floats:
     mass = np.exp(log_density) / density_per_sr * r**2 * length
     counts, edges = np.histogram(log_density, _HISTOGRAM_BINS, weights=mass)
     below = np.append(0, np.cumsum(counts))
-    thresholds: Floats = np.interp(1 - VOLUME_LEVELS, below / below[-1], edges)
+    thresholds: Floats = np.interp(1 - VOLUME_LEVELS / share, below / below[-1], edges)
     return thresholds

@@ -48,9 +48,9 @@ def column(rows: Records, name: str) -> Records:
 
 
 def _open(data: bytes) -> io.BufferedIOBase:
-    stream = io.BytesIO(data)
+    stream: io.BufferedIOBase = io.BytesIO(data)
     if data.startswith(b"\x1f\x8b"):
-        return igzip.IGzipFile(fileobj=stream)  # type: ignore[no-untyped-call]
+        stream = igzip.IGzipFile(fileobj=stream)
     return stream
 
 

@@ -1,6 +1,7 @@
 """Reads a user's galaxy catalogue into positions, distances and names."""
 
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,7 +31,7 @@ class Names(NamedTuple):
 
     def get(self, row: int) -> str:
         name = self.text[self.offsets[row] : self.offsets[row + 1]]
-        return name.tobytes().decode(errors="replace").strip()
+        return " ".join(name.tobytes().decode(errors="replace").split())
 
 
 class Galaxies(NamedTuple):
@@ -86,9 +87,19 @@ def _open_with_astropy(path: Path) -> _Source:
 
     if path.suffix.lower() in _TEXT_SUFFIXES:
         text = path.read_text("utf-8-sig")
-        # astropy guesses every usual delimiter but the semicolon.
-        options = {"delimiter": ";"} if ";" in text.partition("\n")[0] else {}
-        table = Table.read(text + "\n", format="ascii", **options)
+        header = re.search(r"^[^#\n].*", text, re.MULTILINE)
+        if not header:
+            raise BadInputError("it is empty")
+        delimiter = next((mark for mark in "\t;,|" if mark in header[0]), " ")
+        table = Table.read(
+            text.replace("\0", "") + "\n",  # a NUL would shift astropy's cells
+            format="ascii.tab" if delimiter == "\t" else "ascii.csv",
+            guess=False,  # a guess may take the header for a row
+            delimiter=delimiter,
+            comment="#",
+            fill_values=[(missing, "0") for missing in ("", "NA", "null")],
+            fast_reader=text.isascii(),
+        )
     else:
         table = Table.read(path)
 

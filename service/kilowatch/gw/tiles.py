@@ -19,6 +19,7 @@ PIXEL_AREA_SR = 4 * math.pi / SKY_PIXELS
 GAP_SHIFT = 62  # marks a stretch that a partial map leaves out: it ends where the next tile starts
 
 _BYTES_PER_RUN = 13
+_SMALL_MAP_TILES = 32_768  # a notice's map is kept as it is, so it never waits for the compiler
 _FIRST_TOLERANCE = 5e-4
 _TOLERANCE_STEP = 1.15
 _LAST_TOLERANCE = 100
@@ -113,7 +114,7 @@ class Layer:
     def add(self, starts: Ints, shifts: Bytes, values: Floats32, slack: Floats32) -> None:
         """`starts` must rise. `values` has a row for each tile."""
         piece = Tiles(starts.copy(), shifts.copy(), values.copy(), values.copy(), slack.copy())
-        if self._pieces:  # a small map that comes whole needs no compiled code
+        if self._pieces or len(starts) > _SMALL_MAP_TILES:
             piece = self._merged(piece)
         self._pieces.append(piece)
         self.size_bytes += self._cost_bytes(piece)
