@@ -24,7 +24,7 @@ from kilowatch.lightcurves.points import FOLLOW_UP, FORCED, NEGATIVE, Curves, G,
 
 # A feature that cannot be measured is 0, and so is one from a limit too shallow to matter.
 CURVE_FEATURES = 26
-BAND_FEATURES = 33
+BAND_FEATURES = 43
 FEATURE_COUNT = CURVE_FEATURES + 3 * BAND_FEATURES
 HAS_DETECTION = 0
 
@@ -74,6 +74,12 @@ def _depth_past(limit_mag: float, mag: float) -> float:
 
 
 @compiled
+def _miss(limit_mag: float, mag: float) -> float:
+    """How surprising it is not to detect `mag`: from 0 well past the limit, to 1 above it."""
+    return min(max((limit_mag - mag + 0.35) / 0.6, 0.0), 1.0)
+
+
+@compiled
 def _describe_band(rows: Floats, first: int, last: int, band: int, out: Floats32) -> None:
     """`first` and `last` are the rows of the episode's first and last measurement in any band."""
     # Measurements are averaged by night. These are the latest night, the one before it, the
@@ -84,7 +90,7 @@ def _describe_band(rows: Floats, first: int, last: int, band: int, out: Floats32
     # The deepest limits: between measurements, since the latest, and when the latter was.
     dip = since = since_days = 0.0
     nights = 0
-    for row in range(last + 1):
+    for row in range(len(rows)):
         if rows[row, BAND] != band:
             continue
         row_days, row_mag = rows[row, DAYS], rows[row, MAG]
@@ -117,6 +123,30 @@ def _describe_band(rows: Floats, first: int, last: int, band: int, out: Floats32
         closing_mag, closing_days = row_mag, row_days
         if nights == 1:
             first_mag, first_days = mag, days
+
+    # Any one image can miss a source, so count the misses: of a source that was steady, fading
+    # or rising before its discovery, and of one that was steady after it.
+    found_mag = first_mag if nights else rows[first, MAG]
+    for row in range(len(rows)):
+        if rows[row, BAND] != band or rows[row, ERROR] > 0:
+            continue
+        lead_days, limit_mag = rows[first, DAYS] - rows[row, DAYS], rows[row, MAG]
+        steady = _miss(limit_mag, found_mag)
+        if lead_days > 0:
+            out[33] += steady
+            out[34] += steady / (1 + lead_days * lead_days / 50)
+            out[35] += steady / (1 + lead_days * lead_days / 4)
+            out[36] += _miss(limit_mag, found_mag - 0.2 - 0.04 * lead_days)
+            out[37] += _miss(limit_mag, found_mag + 0.1 * lead_days)
+            out[38] += _miss(limit_mag, found_mag + 0.4 * lead_days)
+            out[39] += _miss(limit_mag, found_mag + 0.6) / (1 + lead_days * lead_days / 50)
+        else:
+            out[40] += steady
+            out[41] += _miss(limit_mag, found_mag + 0.6)
+            out[42] += _miss(limit_mag, mag) if nights and rows[row, DAYS] > days else 0.0
+    for slot in range(33, 43):
+        out[slot] = _squash(float(out[slot]), 2.0)
+
     out[7] = _depth_past(since, mag if nights else rows[last, MAG])
     if nights == 0:
         return
@@ -207,13 +237,15 @@ def _describe_curves(
                 limit_index = index
 
         merger_jd, distance_mpc = events[0, curve], events[1, curve]
-        first = last = last_g = last_r = -1
+        first = last = last_g = last_r = latest = -1
         measurements = 0.0
         peak_mag, first_color, color = 99.0, math.nan, math.nan
         for row in range(gather_episode(points, start, stop, merger_jd, rows, tallies)):
             if rows[row, ERROR] == 0:
+                # A limit counts up to the instant of the last measurement.
+                latest = row if last >= 0 and rows[row, DAYS] == rows[last, DAYS] else latest
                 continue
-            first, last = row if first < 0 else first, row
+            first, last, latest = row if first < 0 else first, row, row
             measurements += 1
             peak_mag = min(peak_mag, rows[row, MAG])
             last_g = row if rows[row, BAND] == G else last_g
@@ -264,6 +296,5 @@ def _describe_curves(
                 out[24] = _squash(rows[first, MAG] - typical_mag, 2.0)
                 out[25] = min(relative_error, 0.6) if relative_error >= 0 else 0.25
         for band in range(1, 4):
-            _describe_band(
-                rows, first, last, band, out[CURVE_FEATURES + (band - 1) * BAND_FEATURES :]
-            )
+            offset = CURVE_FEATURES + (band - 1) * BAND_FEATURES
+            _describe_band(rows[: latest + 1], first, last, band, out[offset:])

@@ -3,12 +3,14 @@
 import hashlib
 from dataclasses import dataclass, fields
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 
 from kilowatch.arrays import Floats, Floats32, Ints, compiled
 from kilowatch.classify.context import Context
-from kilowatch.classify.features import HAS_DETECTION, describe
+from kilowatch.classify.features import FEATURE_COUNT, HAS_DETECTION, describe
+from kilowatch.errors import BadInputError
 from kilowatch.lightcurves.points import Curves
 
 SHIPPED_WEIGHTS = Path(__file__).with_name("ranker.npz")
@@ -34,37 +36,46 @@ class Ranking:
 
 @dataclass(frozen=True)
 class Weights:
-    """Networks with two hidden layers, whose scores are averaged.
+    """Networks with hidden layers of one width, whose scores are averaged.
 
-    A layer is [BLIND or LOCALIZED, network, input, output], and its last input is the bias.
+    A layer is [BLIND or LOCALIZED, network, input, output], and its last input is the bias;
+    `middle` has a further axis, of its layers, before the inputs.
     `knots` is [BLIND or LOCALIZED, share]: the score that each of CALIBRATED_SHARES reaches.
     """
 
     first: Floats32
-    second: Floats32
-    third: Floats32
+    middle: Floats32
+    last: Floats32
     knots: Floats32
 
     @classmethod
     def load(cls, path: Path = SHIPPED_WEIGHTS) -> "Weights":
-        with np.load(path) as stored:
-            return cls(*(stored[field.name].astype(np.float32) for field in fields(cls)))
+        try:
+            with np.load(path) as stored:
+                weights = cls(*(stored[field.name].astype(np.float32) for field in fields(cls)))
+        except (OSError, ValueError, KeyError, EOFError, TypeError, BadZipFile):
+            raise BadInputError(
+                f"{path} does not hold weights from `kilowatch lab train`"
+            ) from None
+        if weights.first.shape[2:3] != (FEATURE_COUNT + 1,):
+            raise BadInputError(f"{path} was trained on another version's features: train again")
+        return weights
 
     def save(self, path: Path) -> None:
         with path.open("wb") as file:
             np.savez_compressed(
                 file,
                 first=self.first.astype(np.float16),
-                second=self.second.astype(np.float16),
-                third=self.third.astype(np.float16),
+                middle=self.middle.astype(np.float16),
+                last=self.last.astype(np.float16),
                 knots=self.knots,
             )
 
     def scores(self, features: Floats32, modes: Ints) -> Floats:
         """Uncalibrated, like log odds."""
         scores = np.zeros(len(features))
-        hidden = np.empty((3, self.first.shape[-1]), np.float32)
-        _score(features, modes, self.first, self.second, self.third, hidden, scores)
+        hidden = np.empty((self.middle.shape[2] + 2, self.first.shape[-1]), np.float32)
+        _score(features, modes, self.first, self.middle, self.last, hidden, scores)
         return scores
 
 
@@ -88,19 +99,20 @@ def _score(
     features: Floats32,
     modes: Ints,
     first: Floats32,
-    second: Floats32,
-    third: Floats32,
+    middle: Floats32,
+    last: Floats32,
     hidden: Floats32,
     scores: Floats,
 ) -> None:
-    networks = first.shape[1]
+    networks, depth = middle.shape[1], middle.shape[2]
     for curve in range(len(features)):
         mode = modes[curve]
         for network in range(networks):
             _layer(features[curve], first[mode, network], hidden[0], 0.0)
-            _layer(hidden[0], second[mode, network], hidden[1], 0.0)
-            _layer(hidden[1], third[mode, network], hidden[2], -np.inf)
-            scores[curve] += hidden[2, 0] / networks
+            for layer in range(depth):
+                _layer(hidden[layer], middle[mode, network, layer], hidden[layer + 1], 0.0)
+            _layer(hidden[depth], last[mode, network], hidden[depth + 1], -np.inf)
+            scores[curve] += hidden[depth + 1, 0] / networks
 
 
 def _calibrated(scores: Floats, knots: Floats32) -> Floats:

@@ -236,5 +236,5 @@ BUILT_IN = (
     Family("M-dwarf flare", "impostor", 0.04, _flares),
     Family("afterglow", "impostor", 2, _afterglows),
     Family("shock-cooling IIb", "impostor", 4, _shock_cooling),
-    Family("slow source", "SN", 10, _slow_sources),
+    Family("slow source", "SN", 60, _slow_sources),
 )

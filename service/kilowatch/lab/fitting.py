@@ -15,12 +15,13 @@ from scipy.special import expit
 from kilowatch.arrays import Bools, Floats, Floats32, Ints
 from kilowatch.classify.features import FEATURE_COUNT
 
-WIDTHS = (FEATURE_COUNT, 96, 48, 1)
+WIDTHS = (FEATURE_COUNT, 96, 96, 96, 1)
 INPUT_GAIN = 2.0
 LEARNING_RATE = 4e-3
-WEIGHT_DECAY = 0.05
-ALERT_LOSS_SHARE = 0.3
-BEST_SCORE_SOFTNESS = 0.5
+WEIGHT_DECAY = 0.01
+ALERT_LOSS_SHARE = 0.2
+LATE_KILONOVA_WEIGHT = 0.4
+BEST_SCORE_SOFTNESS = 0.3
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ def loss_gradient(scores: Floats, batch: Batch) -> Floats:
     soft_best = best + BEST_SCORE_SOFTNESS * np.log(totals)
     of_best = ((expit(soft_best) - batch.is_kilonova) / totals)[owners] * shares
     of_each = (expit(scores) - batch.is_kilonova[owners]) / lengths[owners]
+    of_each *= np.where(batch.in_time, 1, LATE_KILONOVA_WEIGHT)
     weights = batch.weights[owners] / len(lengths)
     return np.asarray(weights * (of_best + ALERT_LOSS_SHARE * of_each))
 

@@ -10,9 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from kilowatch.arrays import Bools, Floats, Ints
-from kilowatch.errors import KilowatchError
-from kilowatch.lab.ragged import detection_counts, from_owners, packed
-from kilowatch.lightcurves.points import ALERT, LIMIT, NEGATIVE, Curves, blank_points
+from kilowatch.errors import BadInputError, KilowatchError
+from kilowatch.lab.ragged import detection_counts, packed
+from kilowatch.lightcurves.points import Curves
+from kilowatch.lightcurves.tables import read_table
 
 KASEN_GRID = "kilonova/kasen2017_sed.npz"
 SNCOSMO = "sncosmo"
@@ -22,6 +23,7 @@ PHOTOMETRY = "lightcurves/photometry.parquet"
 SUPERNOVA_LABELS = ("SNIa", "SNII", "SNIbc", "SLSN", "SN")
 OTHERS_LABELS = ("TDE", "AGN", "ILOT", "CART")
 VARIABLE_LABELS = ("CV", "Varstar", "Nova", "YSO")
+MIN_SUPERNOVAE = 200
 
 Split = Literal["fit", "validation", "test"]
 
@@ -58,22 +60,42 @@ class RealObjects:
         return self.take(self.splits == split)
 
 
+def _read_labels(path: Path) -> pd.DataFrame:
+    try:
+        objects = pd.read_csv(
+            path,
+            usecols=["object_id", "label", "redshift"],
+            dtype={"object_id": str, "label": str, "redshift": float},
+            skipinitialspace=True,
+        )
+    except ValueError as error:
+        raise BadInputError(
+            f"{path}: need comma-separated columns object_id, label and redshift: {error}"
+        ) from None
+    objects = objects.dropna(subset=["object_id", "label"])
+    for column in ("object_id", "label"):
+        objects[column] = objects[column].str.strip()
+    objects = objects.drop_duplicates()
+    if len(twice := objects["object_id"][objects["object_id"].duplicated()]):
+        raise BadInputError(f"{path}: {twice.iloc[0]!r} is listed twice, with different values")
+    return objects
+
+
 def read_real_objects(folder: Path) -> RealObjects:
-    objects = pd.read_csv(required(folder, OBJECTS))
-    rows = pd.read_parquet(required(folder, PHOTOMETRY))
-    rows["owner"] = pd.Index(objects["object_id"]).get_indexer(rows["object_id"])
-    rows = rows[rows["owner"] >= 0].sort_values(["owner", "jd", "fid"])
-    points = blank_points(len(rows))
-    points["jd"], points["band"] = rows["jd"], rows["fid"]
-    points["mag"], points["mag_err"] = rows["magpsf"], rows["sigmapsf"]
-    points["limit_mag"] = rows["diffmaglim"]
-    points["kind"] = np.where(rows["magpsf"].isna(), LIMIT, ALERT)
-    points["vetoes"] = np.where(rows["isdiffpos"].isin(["f", "0"]), NEGATIVE, 0)
-    curves = from_owners(points, rows["owner"].to_numpy(), len(objects))
+    objects = _read_labels(required(folder, OBJECTS))
+    table = read_table(required(folder, PHOTOMETRY))
+    places = pd.Index(table.object_ids).get_indexer(objects["object_id"])
+    objects, places = objects[places >= 0], places[places >= 0]
     real = RealObjects(
-        curves,
+        packed(table.curves.take(places)),
         objects["label"].to_numpy(str),
-        objects["redshift"].to_numpy(float),
-        np.array([split_of(name) for name in objects["object_id"]]),
+        objects["redshift"].where(objects["redshift"] > 0).to_numpy(float),
+        np.array([split_of(name) for name in objects["object_id"]], str),
     )
-    return real.take(detection_counts(curves) > 0)
+    real = real.take(detection_counts(real.curves) > 0)
+    if (count := np.isin(real.labels, SUPERNOVA_LABELS).sum()) < MIN_SUPERNOVAE:
+        raise BadInputError(
+            f"{folder / OBJECTS} labels {count} objects with photometry as one of "
+            f"{', '.join(SUPERNOVA_LABELS)}; at least {MIN_SUPERNOVAE} are needed"
+        )
+    return real

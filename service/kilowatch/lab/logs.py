@@ -87,10 +87,11 @@ class Cadence:
     depth_mag: float = 21.5
     every_days: float = 1
     span_days: float = 5
-    gap_days: float = 0.06
+    gap_days: float = 1.5 / 24
     clear_share: float = 0.75
     depth_scatter_mag: float = 0.3
     triggered: bool = True
+    history_days: float = 20
 
     def logs(self, count: int, rng: Generator) -> Logs:
         wait_days = rng.uniform(0.05, 1 if self.triggered else self.every_days + 0.05, (count, 1))
@@ -99,7 +100,7 @@ class Cadence:
         past_end = -rng.uniform(0.2, 3.2, (count, 1))
         if not self.triggered:
             past, past_end = self, wait_days - self.every_days
-        past_nights = past_end - np.arange(0, 15, past.every_days)[::-1]
+        past_nights = past_end - np.arange(0, self.history_days, past.every_days)[::-1]
         days, bands, depths, clear = (
             np.hstack(parts)
             for parts in zip(past._visit(past_nights, rng), self._visit(nights, rng), strict=True)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 import sncosmo
@@ -9,6 +10,7 @@ from numpy.random import Generator
 
 from kilowatch.arrays import Floats, Ints
 from kilowatch.classify.cosmology import distance_at
+from kilowatch.errors import BadInputError
 from kilowatch.lab.families import (
     COLOR_SHAPE,
     HUBBLE_DISTANCE_MPC,
@@ -24,6 +26,7 @@ from kilowatch.lab.sources import magnitude
 from kilowatch.lightcurves.points import G, R, is_positive_detection
 
 DARK_MAG = 40.0
+SALT2_RISE_DAYS = 20
 ZTF_BANDPASSES = ("ztfg", "ztfr", "ztfi")
 KASEN_REDSHIFTS = np.linspace(0, 0.12, 13)
 
@@ -34,6 +37,7 @@ class Templates:
 
     days: Floats
     mags: Floats
+    tail_mag_per_day: float = 0.02
 
     def sources(self, chosen: Ints) -> Sources:
         def interpolate(which: Ints, days: Floats, bands: Ints) -> Floats:
@@ -42,7 +46,7 @@ class Templates:
             before = self.mags[chosen[which], bands - 1, left]
             after = self.mags[chosen[which], bands - 1, left + 1]
             inside = before + (after - before) * np.clip(position - left, 0, 1)
-            return np.asarray(inside + 0.5 * np.maximum(days - self.days[-1], 0))
+            return np.asarray(inside + self.tail_mag_per_day * np.maximum(days - self.days[-1], 0))
 
         return interpolate
 
@@ -60,17 +64,20 @@ class KasenGrid:
 
     def __init__(self, folder: Path) -> None:
         _use_sncosmo_files(folder)
-        with np.load(required(folder, KASEN_GRID)) as grid:
-            self.mass, self.speed, self.lanthanides = grid["mej"], grid["vej"], grid["xlan"]
-            days, wavelengths = grid["t"], grid["wave"]
-            flux = 10 ** (-0.004 * grid["abmag_x100"].astype(np.float32))
+        try:
+            with np.load(path := required(folder, KASEN_GRID)) as grid:
+                self.mass, self.speed, self.lanthanides = grid["mej"], grid["vej"], grid["xlan"]
+                days, wavelengths = grid["t"], grid["wave"]
+                flux = 10 ** (-0.004 * grid["abmag_x100"].astype(np.float32))
+        except (OSError, ValueError, KeyError, EOFError, BadZipFile):
+            raise BadInputError(f"{path} is damaged: make it again with `lab pack-kasen`") from None
         # An AB magnitude is the mean of the flux per frequency, weighted by photon count.
         shifted = np.outer(1 + KASEN_REDSHIFTS, wavelengths)
         weights = np.array([sncosmo.get_bandpass(name)(shifted) for name in ZTF_BANDPASSES])
         weights *= np.gradient(wavelengths) / wavelengths
         weights *= (1 + KASEN_REDSHIFTS[:, None]) / weights.sum(axis=2, keepdims=True)
         mags = magnitude(np.einsum("mtw,bzw->mzbt", flux, weights, optimize=True))
-        self._templates = Templates(days, mags.reshape(-1, 3, len(days)))
+        self._templates = Templates(days, mags.reshape(-1, 3, len(days)), 0.5)
 
     def absolute(self, models: Ints, distances_mpc: Floats) -> Sources:
         """Absolute magnitudes with their K-corrections, against rest-frame days."""
@@ -81,6 +88,14 @@ class KasenGrid:
     def paper_models(self) -> Ints:
         """Those within the priors of Stachie et al. (2020)."""
         return np.flatnonzero((self.mass > 0.0099) & (self.lanthanides > 0.99e-5))
+
+    def nearest(self, mass: Floats, speed: Floats, lanthanides: Floats) -> Ints:
+        steps = (
+            np.log(mass[:, None] / self.mass) ** 2
+            + ((speed[:, None] - self.speed) / 0.1) ** 2
+            + np.log10(lanthanides[:, None] / self.lanthanides) ** 2
+        )
+        return np.asarray(steps.argmin(axis=1))
 
     def families(self) -> list[Family]:
         single = self.paper_models()
@@ -111,7 +126,7 @@ def salt2_templates(folder: Path, redshifts: Floats, x1: Floats, color: Floats) 
     moduli = 5 * np.log10(distance_at(redshifts)) + 25
     for index, redshift in enumerate(redshifts):
         source.set(x0=1, x1=x1[index], c=color[index])
-        phases = days / (1 + redshift) - 20
+        phases = days / (1 + redshift) - SALT2_RISE_DAYS
         per_angstrom = source.flux(np.minimum(phases, 50), wavelengths / (1 + redshift))
         per_hertz = per_angstrom / (1 + redshift) * wavelengths**2 / 2.998e18
         # At x0 = 1 the peak is at B = 10.5; the Tripp relation gives the absolute magnitude.
@@ -119,6 +134,13 @@ def salt2_templates(folder: Path, redshifts: Floats, x1: Floats, color: Floats) 
         in_bands = magnitude((weights / wavelengths) @ per_hertz.T) - 48.6
         mags[index] = in_bands + peak_mag - 10.5 + 0.02 * np.maximum(phases - 50, 0)
     return Templates(days, np.minimum(mags, DARK_MAG))
+
+
+def _supernova_peaks(rng: Generator, depths: Floats) -> Floats:
+    """Half peak well above the limit, and so come near it only when young or when old and red."""
+    count = len(depths)
+    brighter = np.where(rng.random(count) < 0.5, rng.uniform(0.4, 1.2, count), 0)
+    return peaks_near(rng, depths, 0.15) - brighter
 
 
 def salt2_family(folder: Path, rng: Generator, count: int = 600) -> Family:
@@ -129,13 +151,13 @@ def salt2_family(folder: Path, rng: Generator, count: int = 600) -> Family:
     by_peak = np.argsort(peaks)
 
     def draw(rng: Generator, depths: Floats, distances_mpc: Floats) -> Sources:
-        wanted = peaks_near(rng, depths, 0.15)
+        wanted = _supernova_peaks(rng, depths)
         # A template about as bright, or nearer and dimmed: the redshift goes with the magnitude.
         place = np.searchsorted(peaks[by_peak], wanted - rng.exponential(0.5, len(depths)))
         chosen = by_peak[np.minimum(place, count - 1)]
         return scattered(rng, templates.sources(chosen), wanted - peaks[chosen], 0.5)
 
-    return Family("SALT2", "SN", 60, draw)
+    return Family("SALT2", "SN", 75, draw)
 
 
 def moved_supernova_family(supernovae: RealObjects, rng: Generator) -> Family:
@@ -168,6 +190,6 @@ def moved_supernova_family(supernovae: RealObjects, rng: Generator) -> Family:
 
     def draw(rng: Generator, depths: Floats, distances_mpc: Floats) -> Sources:
         chosen = rng.choice(len(shares), len(depths), p=shares / shares.sum())
-        return scattered(rng, templates.sources(chosen), peaks_near(rng, depths, 0.15), 1)
+        return scattered(rng, templates.sources(chosen), _supernova_peaks(rng, depths), 1)
 
-    return Family("moved supernova", "SN", 50, draw)
+    return Family("moved supernova", "SN", 60, draw)

@@ -207,6 +207,8 @@ def with_contaminants(
     """Add other sources on the kilonovae's own logs, mergers and maps, which so give no hint."""
     samples = [kilonovae]
     for family, count in counts.items():
+        if not count:
+            continue
         chosen = rng.integers(len(logs), size=count)
         sample, filled = inject(
             family, logs.take(chosen), rng, tries=100, in_volume=False, scatter=scatter

@@ -12,17 +12,19 @@ from kilowatch.classify.features import describe
 from kilowatch.classify.ranker import BLIND, CALIBRATED_SHARES, LOCALIZED, Weights
 from kilowatch.lab.evaluation import EARLY_DAYS, best_of_each
 from kilowatch.lab.fitting import Batch, Learner
-from kilowatch.lab.folder import read_real_objects
+from kilowatch.lab.folder import SUPERNOVA_LABELS, RealObjects, read_real_objects
 from kilowatch.lab.logs import Cadence, joined_logs
+from kilowatch.lab.population import REAL_SUPERNOVA, Population
 from kilowatch.lab.simulate import Sample, alerts_of, take_context
-from kilowatch.lab.training_set import REAL_SUPERNOVA, USUAL_FILTERS, Population, training_sample
+from kilowatch.lab.training_set import USUAL_FILTERS, training_sample
 
-NETWORKS = 3
+NETWORKS = 2
 OBJECTS_PER_BATCH = 256
 # What a false alarm costs, where a missed kilonova costs 1. By BLIND and LOCALIZED.
-REAL_SUPERNOVA_COST = (4.0, 2.0)
-SUPERNOVA_COST = (1.5, 6.0)
-IMPOSTOR_COST = (0.7, 0.5)
+REAL_SUPERNOVA_COST = (5.0, 2.0)
+SLOW_SOURCE_COST = (3.0, 8.0)
+SUPERNOVA_COST = (1.0, 8.0)
+IMPOSTOR_COST = (1.3, 0.45)
 # Of an object's alerts after its first week, about this many are trained on.
 LATE_DAYS, LATE_ALERTS = 7, 5
 
@@ -39,8 +41,13 @@ def _batches(sample: Sample, mode: int, rng: Generator) -> Iterator[Batch]:
     is_kilonova = sample.labels == "KN"
     in_time = ~is_kilonova[owners] | (alerts.age_days[kept] <= EARLY_DAYS[mode] + 0.1)
     costs = np.select(
-        [is_kilonova, sample.families == REAL_SUPERNOVA, sample.labels == "SN"],
-        [1, REAL_SUPERNOVA_COST[mode], SUPERNOVA_COST[mode]],
+        [
+            is_kilonova,
+            sample.families == REAL_SUPERNOVA,
+            sample.families == "slow source",
+            sample.labels == "SN",
+        ],
+        [1, REAL_SUPERNOVA_COST[mode], SLOW_SOURCE_COST[mode], SUPERNOVA_COST[mode]],
         IMPOSTOR_COST[mode],
     )
     edges = np.searchsorted(owners, np.arange(len(sample) + 1))
@@ -52,17 +59,19 @@ def _batches(sample: Sample, mode: int, rng: Generator) -> Iterator[Batch]:
 
 
 def _knots(
-    weights: Weights, population: Population, mode: int, count: int, rng: Generator
+    weights: Weights, folder: Path, supernovae: RealObjects, mode: int, count: int, rng: Generator
 ) -> Floats:
     """The scores that given shares of supernovae ever reach.
 
     In a blind search they are real ones, from first to last. After a merger they are the faint
     ones that five nights of deep imaging turn up.
     """
-    curves, context = population.supernovae, Context.unknown(len(population.supernovae))
+    curves, context = supernovae.curves, Context.unknown(len(supernovae.curves))
     if mode == LOCALIZED:
         logs = joined_logs([Cadence(filters).logs(count, rng) for filters in USUAL_FILTERS])
-        sample = population.search(logs, rng, in_volume=False)
+        sample = Population.load(folder, supernovae, rng).search(
+            logs, rng, in_volume=False, tries=40
+        )
         sample = sample.take(np.isin(sample.families, ("SALT2", "moved supernova")))
         curves, context = sample.curves, sample.context
     alerts = alerts_of(curves, context)
@@ -77,11 +86,12 @@ def train(
     """Each round simulates `kilonovae` afresh for each mode, with their contaminants."""
     rng = np.random.default_rng(seed)
     real = read_real_objects(folder)
-    population = Population.load(folder, real.in_split("fit"), rng)
+    seen = real.in_split("fit")
+    population = Population.load(folder, seen.labelled(SUPERNOVA_LABELS), rng)
     learners = [[Learner(rng) for _ in range(NETWORKS)] for _ in (BLIND, LOCALIZED)]
     for round_number in range(rounds):
         for mode in (BLIND, LOCALIZED):
-            sample = training_sample(population, kilonovae, mode == LOCALIZED, rng)
+            sample = training_sample(population, seen, kilonovae, mode == LOCALIZED, rng)
             batches = list(_batches(sample, mode, rng))
             for learner in learners[mode]:
                 for done, index in enumerate(rng.permutation(len(batches))):
@@ -89,13 +99,13 @@ def train(
         on_round()
 
     # Calibrate the weights as they will be stored, and on objects that they have not seen.
-    first, second, third = (
-        np.array([[learner.layers[layer] for learner in mode] for mode in learners], np.float16)
-        for layer in range(3)
+    first, middle, last = (
+        np.array([[one.layers[part] for one in mode] for mode in learners], "f2").astype("f4")
+        for part in (0, slice(1, -1), -1)
     )
     knots = np.zeros((2, len(CALIBRATED_SHARES)), np.float32)
-    weights = Weights(first.astype("f4"), second.astype("f4"), third.astype("f4"), knots)
-    unseen = Population.load(folder, real.in_split("validation"), rng)
+    weights = Weights(first, middle, last, knots)
+    unseen = real.in_split("validation").labelled(SUPERNOVA_LABELS)
     for mode in (BLIND, LOCALIZED):
-        knots[mode] = _knots(weights, unseen, mode, kilonovae, rng)
+        knots[mode] = _knots(weights, folder, unseen, mode, kilonovae, rng)
     return weights

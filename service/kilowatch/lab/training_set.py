@@ -1,18 +1,15 @@
 """The mix of searches, sources and file formats that the ranker learns from."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
 
 from kilowatch.classify.context import Context
-from kilowatch.lab.families import BUILT_IN, Family
 from kilowatch.lab.folder import SUPERNOVA_LABELS, VARIABLE_LABELS, RealObjects
-from kilowatch.lab.logs import Cadence, Logs, around_discovery, joined_logs, real_logs
-from kilowatch.lab.models import KasenGrid, moved_supernova_family, salt2_family
+from kilowatch.lab.logs import Cadence, around_discovery, joined_logs, real_logs
 from kilowatch.lab.observing import ALERT_SCATTER
+from kilowatch.lab.population import REAL_SUPERNOVA, Population
 from kilowatch.lab.ragged import (
     detection_counts,
     first_detection_jd,
@@ -22,81 +19,20 @@ from kilowatch.lab.ragged import (
 )
 from kilowatch.lab.simulate import (
     Sample,
-    inject,
     joined_samples,
     sample_of,
     take_context,
-    with_contaminants,
 )
 from kilowatch.lab.sources import magnitude
 from kilowatch.lightcurves.points import ALERT, FORCED, LIMIT, NEGATIVE, Curves, I, R
 
-# Objects of each family for each kilonova.
-SHARES = {
-    "Kasen": 0.52,
-    "Kasen, two components": 0.18,
-    "like GW170817": 0.06,
-    "cooling ejecta": 0.12,
-    "fast and reddening": 0.12,
-    "SALT2": 0.45,
-    "moved supernova": 0.6,
-    "slow source": 0.15,
-    "dwarf nova": 0.2,
-    "M-dwarf flare": 0.12,
-    "afterglow": 0.2,
-    "shock-cooling IIb": 0.2,
-}
-REAL_SUPERNOVA = "real supernova"
 USUAL_FILTERS = ("gr", "grg")
 OTHER_FILTERS = ("rg", "rgr", "g", "r", "gg", "rr", "gri", "irg", "ri", "gi", "i", "grgr", "grigri")
 SIMULATED_DAYS = 16
 REAL_DAYS = 300
-# Sources that share a cadence and a level of noise.
-BATCH_SIZE = 200
-
-
-@dataclass(frozen=True)
-class Population:
-    """Everything that can be drawn, with real objects from one split only."""
-
-    families: Sequence[Family]
-    supernovae: Curves
-    variables: Curves
-
-    @classmethod
-    def load(cls, folder: Path, real: RealObjects, rng: Generator) -> "Population":
-        supernovae = real.labelled(SUPERNOVA_LABELS)
-        families = [
-            *KasenGrid(folder).families(),
-            *BUILT_IN,
-            salt2_family(folder, rng),
-            moved_supernova_family(supernovae, rng),
-        ]
-        return cls(families, supernovae.curves, real.labelled(VARIABLE_LABELS).curves)
-
-    def search(
-        self, logs: Logs, rng: Generator, *, in_volume: bool, scatter: float = ALERT_SCATTER
-    ) -> Sample:
-        """About a kilonova for each log, and the other families in their shares."""
-        kilonova_families = [family for family in self.families if family.label == "KN"]
-        shares = [SHARES[family.name] for family in kilonova_families]
-        choice = rng.choice(len(shares), len(logs), p=shares)
-        samples, used = [], []
-        for index, family in enumerate(kilonova_families):
-            rows = np.flatnonzero(choice == index)
-            tries = 1000 if logs.anchored else 40
-            sample, filled = inject(
-                family, logs.take(rows), rng, tries=tries, in_volume=in_volume, scatter=scatter
-            )
-            samples.append(sample)
-            used.append(rows[filled])
-        kilonovae = joined_samples(samples)
-        counts = {
-            family: round(SHARES[family.name] * len(kilonovae))
-            for family in self.families
-            if family.label != "KN"
-        }
-        return with_contaminants(kilonovae, logs.take(np.concatenate(used)), counts, rng, scatter)
+LOGS_PER_CADENCE = 20
+# The real noise as a share of the quoted error: as in ZTF's alerts, and at times in full.
+NOISE_SHARES = ((0.75, ALERT_SCATTER), (0.25, 0.9))
 
 
 def _varied(curves: Curves, count: int, days: float, rng: Generator) -> Curves:
@@ -116,7 +52,7 @@ def _varied(curves: Curves, count: int, days: float, rng: Generator) -> Curves:
     return packed(curves.take(detection_counts(curves) >= 2))
 
 
-def _real_sample(curves: Curves, kilonovae: Sample, rng: Generator) -> Context:
+def _mergers_for(curves: Curves, kilonovae: Sample, rng: Generator) -> Context:
     """Mergers and maps that stand to real objects as they do to the kilonovae."""
     chosen = rng.integers(len(kilonovae), size=len(curves))
     context = take_context(kilonovae.context, chosen)
@@ -138,19 +74,22 @@ def _jittered(curves: Curves, rng: Generator) -> Curves:
     return curves
 
 
-def on_real_logs(population: Population, count: int, rng: Generator) -> Sample:
+def on_real_logs(population: Population, real: RealObjects, count: int, rng: Generator) -> Sample:
     """Simulated sources in the place of real supernovae, and real objects beside them."""
+    supernovae = real.labelled(SUPERNOVA_LABELS).curves
     samples = []
-    for share, scatter in ((0.75, ALERT_SCATTER), (0.25, 0.9)):
-        logs = real_logs(_varied(population.supernovae, round(share * count), SIMULATED_DAYS, rng))
-        samples.append(population.search(logs, rng, in_volume=True, scatter=scatter))
+    for share, scatter in NOISE_SHARES:
+        logs = real_logs(_varied(supernovae, round(share * count), SIMULATED_DAYS, rng))
+        samples.append(population.search(logs, rng, in_volume=True, tries=1000, scatter=scatter))
     kilonovae = samples[0].take(samples[0].labels == "KN")
     for curves, share, family, label in (
-        (population.supernovae, 1.0, REAL_SUPERNOVA, "SN"),
-        (population.variables, 0.02, "real variable", "impostor"),
+        (supernovae, 1.0, REAL_SUPERNOVA, "SN"),
+        (real.labelled(VARIABLE_LABELS).curves, 0.02, "real variable", "impostor"),
     ):
+        if not len(curves):
+            continue
         curves = _jittered(_varied(curves, round(share * count), REAL_DAYS, rng), rng)
-        samples.append(sample_of(curves, _real_sample(curves, kilonovae, rng), family, label))
+        samples.append(sample_of(curves, _mergers_for(curves, kilonovae, rng), family, label))
     return joined_samples(samples)
 
 
@@ -165,6 +104,7 @@ def _any_cadence(rng: Generator, triggered: bool) -> Cadence:
         clear_share=0.75 if usual else rng.uniform(0.6, 1),
         depth_scatter_mag=rng.uniform(0.1, 0.45),
         triggered=triggered,
+        history_days=rng.uniform(7, 30),
     )
 
 
@@ -172,13 +112,13 @@ def on_made_up_logs(
     population: Population, count: int, triggered_share: float, rng: Generator
 ) -> Sample:
     samples = []
-    for share, scatter in ((0.75, ALERT_SCATTER), (0.25, 0.9)):
+    for share, scatter in NOISE_SHARES:
         batches = [
-            _any_cadence(rng, rng.random() < triggered_share).logs(BATCH_SIZE // 10, rng)
-            for _ in range(max(round(10 * share * count / BATCH_SIZE), 1))
+            _any_cadence(rng, rng.random() < triggered_share).logs(LOGS_PER_CADENCE, rng)
+            for _ in range(max(round(share * count / LOGS_PER_CADENCE), 1))
         ]
         samples.append(
-            population.search(joined_logs(batches), rng, in_volume=False, scatter=scatter)
+            population.search(joined_logs(batches), rng, in_volume=False, tries=40, scatter=scatter)
         )
     return joined_samples(samples)
 
@@ -217,12 +157,14 @@ def in_any_format(sample: Sample, rng: Generator) -> Sample:
     return replace(sample, curves=curves, true_mags=sample.true_mags[kept], context=context)
 
 
-def training_sample(population: Population, count: int, localized: bool, rng: Generator) -> Sample:
+def training_sample(
+    population: Population, real: RealObjects, count: int, localized: bool, rng: Generator
+) -> Sample:
     """About `count` kilonovae, and three times as many other objects."""
     real_share, triggered_share = (0.2, 0.9) if localized else (0.8, 0.4)
     sample = joined_samples(
         [
-            on_real_logs(population, round(count * real_share), rng),
+            on_real_logs(population, real, round(count * real_share), rng),
             on_made_up_logs(population, round(count * (1 - real_share)), triggered_share, rng),
         ]
     )
