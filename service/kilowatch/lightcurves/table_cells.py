@@ -73,8 +73,6 @@ class Sheet:
             return
         first, others = int(rows.argmax()), int(rows.sum()) - 1
         cell = self.columns[name][first].as_py()
-        if isinstance(cell, bytes):
-            cell = cell.decode(errors="replace")
         shown = "an empty cell" if cell in (None, "") else repr(str(cell)[:60])
         raise BadInputError(
             f"row {self.row_numbers[first]}, column {self.headings[name]!r}: {shown} {why}"
@@ -83,12 +81,7 @@ class Sheet:
 
     def text(self, name: str) -> Any:
         """The cells as Arrow strings, empty where blank."""
-        try:
-            cells = pc.utf8_trim(self.columns[name].cast(pa.string()), _PADDING)
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-            raise BadInputError(
-                f"column {self.headings[name]!r} is not UTF-8 text or numbers: {error}"
-            ) from None
+        cells = pc.utf8_trim(self.columns[name].cast(pa.string()), _PADDING)
         return pc.if_else(pc.match_substring_regex(cells, _BLANK), "", cells).fill_null("")
 
     def words(self, name: str) -> tuple[list[str], Ints]:
@@ -110,7 +103,7 @@ class Sheet:
         return np.array(meanings, np.float64)[places]
 
     def matches(self, name: str, pattern: str) -> Bools:
-        if name not in self or not _is_text(self.columns[name]):
+        if name not in self or self.columns[name].type != pa.string():
             return np.zeros(len(self), bool)
         found = pc.match_substring_regex(self.columns[name], pattern).fill_null(False)
         return np.asarray(found)
@@ -178,10 +171,6 @@ class Sheet:
             return (whole + minutes / 60 + seconds / 3600) * (-unit if parts[1] == "-" else unit)
 
         return self.translate(name, angle, "is not sexagesimal, as other rows are")
-
-
-def _is_text(cells: Any) -> bool:
-    return bool(pa.types.is_string(cells.type) or pa.types.is_binary(cells.type))
 
 
 def _floats(cells: Any) -> Floats:

@@ -35,6 +35,8 @@ def read_sheet(path: Path) -> Sheet:
         if path.suffix.lower() == ".gz":
             content = pa.input_stream(content, compression="gzip").read_buffer()
         if content[:4].to_pybytes() != b"PAR1":
+            # A stray byte in a remark does no harm; in a cell that is used, it is refused.
+            content = pa.py_buffer(f"{str(content, 'utf-8-sig', 'replace')}\n".encode())
             return _read_text(content)
         file = pyarrow.parquet.ParquetFile(content)
         headings = file.schema_arrow.names
@@ -50,16 +52,16 @@ def sheet_from_memory(table: Any) -> Sheet:
     """From whatever Arrow takes: its own table, a data frame or a dict of columns."""
     try:
         table = pa.table(table)
+        cells = {place: _plain(table.column(place)) for place in _wanted_places(table.column_names)}
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise BadInputError(f"not a table: {error}") from None
-    cells = {place: _plain(table.column(place)) for place in _wanted_places(table.column_names)}
     return _sheet(table.column_names, cells, np.arange(1, len(table) + 1))
 
 
 def _plain(cells: Any) -> Any:
     if pa.types.is_dictionary(cells.type):
         cells = cells.cast(cells.type.value_type)
-    is_text = cells.type in (pa.large_string(), pa.string_view())
+    is_text = cells.type in (pa.large_string(), pa.string_view(), pa.binary())
     return cells.cast(pa.string()) if is_text else cells
 
 
@@ -73,9 +75,12 @@ def _sheet(headings: Sequence[str], cells: Mapping[int, Any], row_numbers: Ints)
     places = find_columns(headings)
     if "object_id" not in places:
         for place, column in cells.items():
-            is_text = column.type in (pa.string(), pa.binary())
+            is_text = column.type == pa.string()
             if is_text and pc.all(pc.match_substring_regex(column, _TRANSIENT_NAME)).as_py():
                 places.setdefault("object_id", place)
+    for place in places.values():
+        if pa.types.is_nested(cells[place].type):
+            raise BadInputError(f"column {headings[place]!r} is nested: give each point a row")
     return Sheet(
         {name: cells[place] for name, place in places.items()},
         {name: headings[place].strip() for name, place in places.items()},
@@ -98,7 +103,7 @@ def _split(line: str, separator: str) -> list[str]:
 
 def _find_header(content: Any) -> _Header:
     """The line, and the separator, that give the most columns that we know."""
-    head = content[: 1 << 20].to_pybytes().decode("utf-8-sig", errors="replace")
+    head = str(content[: 1 << 20], "utf-8", "ignore")
     lines = list(islice(io.StringIO(head, newline=None), MAX_LINES_ABOVE_HEADER + 1))
     best, header = (False, False, 1), None
     for number, line in enumerate(lines, 1):
@@ -145,7 +150,7 @@ def _read_text(content: Any) -> Sheet:
     odd_rows = np.flatnonzero(is_data & is_odd)
     odd_cells = (cells[place].take(odd_rows).to_pylist() for place in places)
     for row, *texts in zip(odd_rows, *odd_cells, strict=True):
-        words = [(text or b"").decode("utf-8-sig", errors="replace").strip() for text in texts]
+        words = [(text or "").removeprefix("\ufeff").strip() for text in texts]
         is_units = row == 0 and not re.search(r"\d\.?\d", "".join(words))
         is_header = words == [header.headings[place].strip() for place in places]
         is_data[row] = not (is_units or is_header or re.match(_RULE, "".join(words)))
@@ -153,14 +158,13 @@ def _read_text(content: Any) -> Sheet:
 
 
 def _parse(content: Any, header: _Header, width: int, places: list[int], **options: Any) -> Any:
-    """Cells stay bytes until they are used, so that a stray one in a remark does no harm."""
     names = [str(place) for place in range(width)]
     return pyarrow.csv.read_csv(
         pa.BufferReader(content),
         pyarrow.csv.ReadOptions(column_names=names, skip_rows=header.row_number, use_threads=False),
         pyarrow.csv.ParseOptions(ignore_empty_lines=False, **options),
         pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.binary()),
+            column_types=dict.fromkeys(names, pa.string()),
             include_columns=[names[place] for place in places],
             strings_can_be_null=True,
             null_values=[""],
@@ -210,12 +214,10 @@ def _read_aligned(content: Any, header: _Header, places: list[int]) -> tuple[Any
     lines = _parse(content, header, 1, [0], delimiter="\x1f", quote_char=False).column(0)
     is_data = ~np.asarray(pc.match_substring_regex(lines, f"{_COMMENT}|{_RULE}").fill_null(True))
     numbers = header.row_number + 1 + np.flatnonzero(is_data)
-    rows = pc.ascii_split_whitespace(
-        pc.ascii_trim_whitespace(lines.filter(is_data).cast(pa.string()))
-    )
+    rows = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines.filter(is_data)))
     widths = np.asarray(pc.list_value_length(rows))
     for row in np.flatnonzero(widths != len(header.headings))[:1]:
         advice = "between spaces, write nan in an empty cell"
         raise _wrong_width(numbers[row], widths[row], header, advice)
     cells = {place: pc.utf8_trim(pc.list_element(rows, place), '"') for place in places}
-    return {place: column.cast(pa.binary()) for place, column in cells.items()}, numbers
+    return cells, numbers

@@ -20,7 +20,7 @@ from kilowatch.lightcurves.table_photometry import OTHER_BAND, read_bands, read_
 MAX_REDSHIFT = 10
 _NO_POSITION_DEG = -999
 _ONE_OBJECT_DEG = 1 / 60
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ufffd]")
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ def _objects(sheet: Sheet) -> tuple[list[str], Ints]:
     spellings: dict[str, str] = {}
     for place, name in enumerate(names):
         if _CONTROL.search(name):
-            sheet.refuse("object_id", owners == place, "has a control character")
+            sheet.refuse("object_id", owners == place, "has a control character, or is not UTF-8")
         if (other := spellings.setdefault(name.casefold(), name)) != name:
             sheet.refuse("object_id", owners == place, f"is also spelt {other!r}: use one spelling")
     return names, owners
