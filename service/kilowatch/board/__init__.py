@@ -1,0 +1,1 @@
+"""A read-only web page for the astronomer on shift. See docs/board.md."""
