@@ -20,6 +20,7 @@ from kilowatch.times import assume_utc, time_from_jd
 MAX_FLAT_NSIDE = 4096
 MAX_LISTED_TILES = 1_000_000
 
+_PART_TILES = 1 << 17
 _MJD_ZERO_JD = 2_400_000.5
 _EQUATORIAL = ("C", "Q", "CELESTIAL", "EQUATORIAL", "ICRS", "FK5")
 _DISTANCE_COLUMNS = ["DISTMU", "DISTSIGMA"]  # DISTNORM follows from these two
@@ -128,7 +129,12 @@ def _from_tiles(starts: Ints, shifts: Bytes, values: Floats32) -> SkyMap:
         np.insert(shifts, gaps, GAP_SHIFT),
         np.insert(values, gaps, 0, axis=1),
     )
-    return build_skymap([(values[0], sizes * PIXEL_AREA_SR)], [whole], len(values) > 1)
+    parts = [slice(at, at + _PART_TILES) for at in range(0, len(whole.starts), _PART_TILES)]
+    return build_skymap(
+        ((values[0, part], sizes[part] * PIXEL_AREA_SR) for part in parts),
+        (Patch._make(field[..., part] for field in whole) for part in parts),
+        has_distance=len(values) > 1,
+    )
 
 
 def _read_multi_order(table: FitsTable, columns: list[str]) -> SkyMap:
