@@ -7,13 +7,9 @@ from datetime import UTC, datetime
 
 import pytest
 from confluent_kafka.admin import (
-    AclBinding,
-    AclOperation,
-    AclPermissionType,
     AlterConfigOpType,
     ConfigEntry,
     ConfigResource,
-    ResourcePatternType,
     ResourceType,
 )
 
@@ -24,6 +20,7 @@ from kilowatch.stream.check_kafka import check_alerts, check_notices, check_outp
 from kilowatch.stream.connect import connect_store
 from kilowatch.stream.topics import ensure_topics
 from tests.servers import free_port, kilowatch_command, unique_name, wait_until
+from tests.servers.kafka import WITH_ACLS
 
 
 def faults(check, **sections):
@@ -118,26 +115,8 @@ def test_the_cure_of_an_output_topic_mends_it(kafka):
 
 
 def test_missing_rights_and_missing_nights(start_kafka):
-    kafka = start_kafka(
-        broker={
-            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-            "super.users": "User:ANONYMOUS",
-        },
-        secure=True,
-    )
-    admin, user = kafka.admin(), {"kafka": kafka.secure_properties}
-
-    def allow(kind, prefix, operation):
-        binding = AclBinding(
-            kind,
-            prefix,
-            ResourcePatternType.PREFIXED,
-            "User:kilowatch",
-            "*",
-            operation,
-            AclPermissionType.ALLOW,
-        )
-        admin.create_acls([binding])[binding].result(30)
+    kafka = start_kafka(broker=WITH_ACLS, secure=True)
+    user = {"kafka": kafka.secure_properties}
 
     def cures(check, **sections):
         return " ".join(fault.cure for fault in faults(check, **sections))
@@ -145,17 +124,18 @@ def test_missing_rights_and_missing_nights(start_kafka):
     assert "group.id" in cures(check_alerts, alerts=user)
     assert "alerts.topics" in cures(check_alerts, alerts=user)
     assert cures(check_output, output=user).count("--create") == 6
+    assert "group.id in output.kafka" in cures(check_output, output=user)
 
     kafka.create_topic(f"ztf_{datetime.now(UTC):%Y%m%d}_programid1")
-    ensure_topics(admin, OutputSettings())
-    allow(ResourceType.GROUP, "kilowatch", AclOperation.READ)
-    allow(ResourceType.TOPIC, "ztf_", AclOperation.DESCRIBE)
-    allow(ResourceType.TOPIC, "kilowatch.", AclOperation.WRITE)
+    ensure_topics(kafka.admin(), OutputSettings())
+    kafka.allow("GROUP", "kilowatch", "READ")
+    kafka.allow("TOPIC", "ztf_", "DESCRIBE")
+    kafka.allow("TOPIC", "kilowatch.", "WRITE")
     wait_until(lambda: cures(check_output, output=user).count("for READ") == 2)
     assert cures(check_output, output=user).count("DESCRIBE_CONFIGS") == 6
     assert cures(check_alerts, alerts=user) == "ask the cluster's owner for READ on that topic"
 
-    allow(ResourceType.TOPIC, "ztf_", AclOperation.READ)
+    kafka.allow("TOPIC", "ztf_", "READ")
     wait_until(lambda: not faults(check_alerts, alerts=user))
 
 

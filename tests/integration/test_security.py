@@ -5,7 +5,10 @@ import subprocess
 from urllib.parse import quote
 
 from kilowatch.lab.night import demo_night
+from kilowatch.settings import OutputSettings
+from kilowatch.stream.topics import ensure_topics
 from tests.servers import Worker, kilowatch_command, unique_name, wait_until
+from tests.servers.kafka import WITH_ACLS
 
 REDIS_PASSWORD = "p@ss/word-of-redis"
 
@@ -62,3 +65,25 @@ def test_wrong_passwords_leave_the_worker_waiting_and_saying_why(kafka, start_re
         wait_until(lambda: "Authentication failed" in worker.log.read_text())
         assert json.loads(worker.get("/healthz"))["ok"]
     assert "mistyped" not in worker.log.read_text() + str(states)
+
+
+def test_the_rights_in_the_manual_are_enough_to_restore_a_store(start_kafka, start_redis, tmp_path):
+    kafka, redis = start_kafka(broker=WITH_ACLS, secure=True), start_redis(password=REDIS_PASSWORD)
+    sections = sections_for(kafka, kafka.secure_properties, redis.port, REDIS_PASSWORD)
+    prefix = sections["output"]["prefix"]
+    (alerts,), (notices,) = sections["alerts"]["topics"], sections["notices"]["topics"]
+    ensure_topics(kafka.admin(), OutputSettings(prefix=prefix))
+    kafka.allow("GROUP", prefix, "READ")
+    kafka.allow("GROUP", "kilowatch", "DESCRIBE")
+    kafka.allow("TOPIC", f"{prefix}.", "WRITE")
+    for topic in (alerts, notices, f"{prefix}.notices", f"{prefix}.gw"):
+        kafka.allow("TOPIC", topic, "READ")
+    night = demo_night()
+    kafka.produce(alerts, night.steps[0].packets)
+    kafka.produce(notices, [night.steps[1].notice])
+
+    with Worker(tmp_path, sections) as worker:
+        kafka.read(f"{prefix}.gw", at_least=1, timeout_s=120)
+        redis.client.flushall()
+        wait_until(lambda: "restored an empty store" in worker.log.read_text(), 30, "the restoring")
+        wait_until(worker.ready)

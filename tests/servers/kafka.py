@@ -17,7 +17,7 @@ from confluent_kafka import (
     Producer,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+from confluent_kafka.admin import AclBinding, AdminClient, NewTopic, OffsetSpec
 
 from tests.servers.process import Server, free_port, program, unique_name, wait_until
 
@@ -27,6 +27,11 @@ LARGE_MESSAGE_BYTES = 32 * 2**20
 TIMEOUT_S = 60
 # Without the optimising compiler the broker starts sooner and leaves the processor to the tests.
 QUICK_JAVA = ("-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
+# As `broker`: plain clients may do anything, the secure listener's user only what allow() grants.
+WITH_ACLS = {
+    "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    "super.users": "User:ANONYMOUS",
+}
 _SILENT = logging.getLogger(__name__)
 _SILENT.disabled = True
 
@@ -127,6 +132,12 @@ class Kafka(Server):
     def admin(self):
         """Keep the client in a variable until its futures are done."""
         return AdminClient(self.properties, logger=_SILENT)
+
+    def allow(self, kind, prefix, operation):
+        """As in `allow("TOPIC", "ztf_", "READ")`."""
+        binding = AclBinding(kind, prefix, "PREFIXED", "User:kilowatch", "*", operation, "ALLOW")
+        admin = self.admin()
+        admin.create_acls([binding])[binding].result(TIMEOUT_S)
 
     def topics(self):
         """Partition numbers by topic name."""

@@ -197,6 +197,8 @@ def check_output(settings: Settings) -> Iterator[Finding]:
     yield (connection := cluster.connect())
     if connection.level != "ok":
         return
+    # Restoring a store joins no group, but librdkafka asks for the group's coordinator anyway.
+    yield from cluster.check_group(consumer_config(output.kafka, "kilowatch")["group.id"])
 
     topics = output_topics(output)
     existing = [name for name in topics if name in cluster.metadata.topics]
