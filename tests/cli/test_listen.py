@@ -114,6 +114,7 @@ def test_pipe_gets_a_line_per_record_until_sigterm(listen):
     with listen("kilowatch.gw") as process:
         line = process.stdout.readline()
         process.terminate()
+        process.communicate()  # closing the pipe first would break it
     assert (process.returncode, line[:27]) == (0, b"Event S261122a  Object high")
 
 
