@@ -78,11 +78,9 @@ def _event(pages: Pages, clock: Clock, request: Request) -> Page:
 
 
 def _object(pages: Pages, clock: Clock, request: Request) -> Page:
-    name, days = request.query_params.get("id", ""), _positive(request, "days", math.inf)
-    try:
-        return pages.object(clock, name, days) | {"days": days}
-    except UnknownObjectError:  # a pasted name often brings a space along
-        return pages.object(clock, name.strip(), days) | {"days": days}
+    name = request.query_params.get("id", "").strip()  # a pasted name often brings a space along
+    days = _positive(request, "days", math.inf)
+    return pages.object(clock, name, days) | {"days": days}
 
 
 def make_app(pages: Pages, host_names: Collection[str]) -> Starlette:
