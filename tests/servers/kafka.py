@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import re
 import secrets
 import shutil
 import subprocess
@@ -19,7 +20,14 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AclBinding, AdminClient, NewTopic, OffsetSpec
 
-from tests.servers.process import Server, free_port, program, unique_name, wait_until
+from tests.servers.process import (
+    MissingProgramError,
+    Server,
+    free_port,
+    program,
+    unique_name,
+    wait_until,
+)
 
 POM = Path(__file__).with_name("pom.xml")
 CACHE = Path(__file__).parents[2] / ".cache"
@@ -34,6 +42,13 @@ WITH_ACLS = {
 }
 _SILENT = logging.getLogger(__name__)
 _SILENT.disabled = True
+
+
+def java():
+    shown = subprocess.run([program("java"), "--version"], capture_output=True, text=True).stdout
+    if not (major := re.search(r"\d+", shown)) or int(major[0]) < 17:
+        raise MissingProgramError("Java 17 or later is not installed")
+    return program("java")
 
 
 def jars():
@@ -57,7 +72,7 @@ class Kafka(Server):
     """
 
     def __init__(self, folder, *, secure=False, broker=None, java_options=QUICK_JAVA):
-        self.java = [program("java"), *java_options, "-cp", f"{jars()}/*"]
+        self.java = [java(), *java_options, "-cp", f"{jars()}/*"]
         super().__init__(folder)
         self.bootstrap = f"127.0.0.1:{self.port}"
         self.properties = {"bootstrap.servers": self.bootstrap}

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import time
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, TypeVar
@@ -30,6 +31,7 @@ from kilowatch.stream.nights import DAY, MAX_NIGHTS_BEHIND, nightly_topics
 from kilowatch.stream.topics import MIB, create_missing, output_topics, topic_configs
 
 TIMEOUT_S = 5
+GROUP_TRIES = 3  # a new cluster takes a moment to set up its first group
 LARGEST_NOTICE_BYTES = 4 * MIB  # GCN's own limit
 CURES = {
     KafkaError._AUTHENTICATION: "check the credentials and sasl.mechanisms in {section}.kafka",
@@ -98,13 +100,17 @@ class _Cluster:
 
     def check_group(self, group: str) -> Iterator[Finding]:
         asked = [ConsumerGroupTopicPartitions(group)]
-        answer = self.admin.list_consumer_group_offsets(asked, request_timeout=TIMEOUT_S)[group]
-        if failure := answer.exception():
-            yield Finding(
-                "problem",
-                f"cannot use the consumer group {group}: {failure.args[0].str()}",
-                f"set group.id in {self._section}.kafka to a name that this user may read",
-            )
+        for _ in range(GROUP_TRIES):
+            answers = self.admin.list_consumer_group_offsets(asked, request_timeout=TIMEOUT_S)
+            if not (failure := answers[group].exception()):
+                return
+            error = failure.args[0]
+            if error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+                cure = f"set group.id in {self._section}.kafka to a name that this user may read"
+                break
+            cure = "on a small cluster, check the broker's offsets.topic.replication.factor"
+            time.sleep(1)
+        yield Finding("problem", f"cannot use the consumer group {group}: {error.str()}", cure)
 
 
 def _client(kind: Callable[[Any], Client], config: dict[str, Any], section: str) -> Client:
