@@ -3,6 +3,7 @@
 The first request of an event draws its map. CPU time is the board's and the client's together.
 """
 
+import os
 import statistics
 import subprocess
 import sys
@@ -22,7 +23,7 @@ from tests.board.shift import MERGER_JD, alert, fetch, open_shift
 from tests.made_records import verdict
 
 PAGE_TARGET_S, HELP_TARGET_S = 0.5, 0.3
-SMALL, MEDIUM, HUGE = Blob(197, -23, 1.5, 0.75), Blob(20, 10, 12, 5), Blob(200, 40, 50, 32)
+SMALL, MEDIUM, HUGE = Blob(197, -23, 1.5, 0.75), Blob(20, 10, 12, 5), Blob(200, 40, 60, 38)
 
 
 def time_page(shift, label, page="", **query):
@@ -99,12 +100,13 @@ def time_backlog():
 
 
 def time_command(*words):
-    walls = []
-    for _ in range(7):
+    """The median wall time, and the mean CPU time."""
+    walls, before = [], os.times()
+    for _ in range(10):
         start = time.perf_counter()
         subprocess.run([sys.executable, *words], check=True, stdout=subprocess.DEVNULL)
         walls.append(time.perf_counter() - start)
-    return statistics.median(walls)
+    return statistics.median(walls), (sum(os.times()[2:4]) - sum(before[2:4])) / len(walls)
 
 
 def main():
@@ -117,11 +119,9 @@ def main():
         time_busy_weeks(kafka)
         time_objects(kafka)
     time_backlog()
-    help_s, typer_s = time_command("-m", "kilowatch", "--help"), time_command("-c", "import typer")
+    help_s, help_cpu_s = time_command("-m", "kilowatch", "--help")
     print(f"slowest page with 1,000 candidates: {page_s:.3f} s (target {PAGE_TARGET_S})")
-    print(
-        f"kilowatch --help: {help_s:.3f} s (target {HELP_TARGET_S}); import typer: {typer_s:.3f} s"
-    )
+    print(f"kilowatch --help: {help_s:.3f} s (target {HELP_TARGET_S}), {help_cpu_s:.3f} s of CPU")
     sys.exit(page_s >= PAGE_TARGET_S or help_s >= HELP_TARGET_S)
 
 

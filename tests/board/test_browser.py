@@ -39,6 +39,7 @@ def command(*words, stop=signal.SIGINT, **variables):
 
 
 def fits_a_phone(page):
+    page.wait_for_load_state()  # for the style sheet
     page.set_viewport_size(PHONE)
     return page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
 

@@ -9,7 +9,8 @@ import pytest
 from kilowatch.board.pages import TOP_EVENTS
 from kilowatch.gw.notices import retraction
 from kilowatch.lab.notices import Blob
-from tests.board.shift import MERGER, alert, fetch, open_shift
+from tests.board.shift import MERGER, MERGER_JD, alert, fetch, open_shift
+from tests.made_records import environment, publish, verdict
 from tests.servers import wait_until
 
 HERE = Blob(180, 30)
@@ -89,6 +90,15 @@ def test_priorities_leave_out_candidates_later_vetoes_and_old_nights(shift):
     wait_until(lambda: "matched" in shift.read()["priorities"])
 
 
+def test_without_a_candidate_only_an_urgent_priority_is_to_be_observed(shift):
+    shift.send(alert("clock", 1, drb=0.01))
+    publish(shift.settings.output, "priority", [verdict("dull", jd=MERGER_JD, kn_priority=0.01)])
+    wait_until(lambda: "dull" in shift.read()["priorities"])
+    wait_until(lambda: shift.read()["first"].startswith("Nothing to observe now"))
+    publish(shift.settings.output, "priority", [verdict("urgent", jd=MERGER_JD)])
+    wait_until(lambda: shift.read()["first"].startswith("Observe first urgent outside any event"))
+
+
 def test_the_table_is_cut_but_its_download_is_whole(shift):
     shift.announce("S1", HERE)
     shift.send(*(alert(f"o{n}", 0.3, ra=180 + n / 50) for n in range(120)))
@@ -154,9 +164,10 @@ def test_a_private_store_is_not_shown_under_public_settings(broker, redis_server
             assert (reply.status, "never share a store" in reply.text) == (503, True)
 
 
-def test_a_port_in_use_is_named(shift):
+def test_a_port_in_use_is_named(shift, tmp_path):
     port = shift.url.rstrip("/").rpartition(":")[2]
     command = [sys.executable, "-m", "kilowatch", "board", "--port", port]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    variables = environment(shift.settings) | {"KILOWATCH_STORE__FOLDER": str(tmp_path)}
+    result = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=60)
     assert result.returncode == 1
     assert f"127.0.0.1, port {port}" in result.stderr and "--port" in result.stderr

@@ -1,5 +1,8 @@
+from io import BytesIO
+
 import numpy as np
 import pytest
+from astropy.table import Table
 from matplotlib.path import Path
 
 from kilowatch.board.contours import outlines
@@ -7,6 +10,7 @@ from kilowatch.board.projections import WHOLE_SKY, Lambert, View, unit_vectors
 from kilowatch.board.sky import LEVELS, PATH_UNITS, draw_sky
 from kilowatch.gw.fits import read_skymap
 from kilowatch.gw.skymap import DEG2_PER_SR, pixels_at
+from kilowatch.gw.tiles import MAX_ORDER
 from kilowatch.lab.notices import Blob, skymap_fits
 from tests.made_records import candidate
 
@@ -92,6 +96,19 @@ def test_contours_and_marks_are_true(name):
 @pytest.mark.parametrize("name", REAL)
 def test_real_maps(test_data, name):
     check_drawing(read_skymap((test_data / "data/skymaps" / name).read_bytes()).skymap)
+
+
+def test_spots_thinner_than_the_grid_are_drawn():
+    ra, dec, order = np.array([10.37, 200.41]), np.array([20.43, -35.39]), 11
+    spots = pixels_at(ra, dec) >> 2 * (MAX_ORDER - order)
+    header = {"ORDERING": "NESTED", "NSIDE": 2**order, "INDXSCHM": "EXPLICIT"}
+    Table({"PIXEL": spots, "PROB": [0.6, 0.4]}, meta=header).write(file := BytesIO(), format="fits")
+    whole, close_up = draw_sky(read_skymap(file.getvalue()).skymap, 0.95).drawings
+    centres = sorted(loop.mean(axis=0).tolist() for loop in loops_of(whole.regions[0]))
+    np.testing.assert_allclose(
+        centres[::-1], np.transpose(whole.view.to_shares(ra, dec)), atol=0.005
+    )
+    assert close_up.probability == pytest.approx(0.6, abs=0.01)
 
 
 def test_labels_stand_on_their_lines_across_zero_hours():

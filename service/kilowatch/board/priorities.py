@@ -15,6 +15,7 @@ WINDOW_DAYS = 3
 KEPT_OBJECTS = 10_000
 BACKLOG_RECORDS = 300_000
 _POLL_S = 1
+_QUIET_POLLS = 5
 _RETRY_S = 2
 
 
@@ -89,10 +90,12 @@ class PriorityFollower:
         starts = {part: max(end - self._backlog // len(ends), 0) for part, end in ends.items()}
         self.caught_up, self._skipped_some = False, any(starts.values())
         with Subscription[Verdict](self._output, "priority", starts) as topic:
+            quiet_polls = 0
             while not self._stop.is_set():
                 verdicts = topic.poll(_POLL_S)
                 self.best.add(verdicts)
                 self.trouble = None if topic.connected else f"cannot reach {topic.topic}"
                 # The end of a partition whose records have all expired is never reached.
                 at_end = all(topic.positions[part] >= end for part, end in ends.items())
-                self.caught_up |= at_end or (not verdicts and topic.connected)
+                quiet_polls = 0 if verdicts or self.trouble else quiet_polls + 1
+                self.caught_up |= at_end or quiet_polls > _QUIET_POLLS

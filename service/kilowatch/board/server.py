@@ -1,5 +1,6 @@
 """Serving the board from background threads."""
 
+import gc
 import socket
 import threading
 from collections.abc import Collection, Iterator
@@ -63,6 +64,7 @@ def serve_board(
             timeout_graceful_shutdown=2,
         )
         server = uvicorn.Server(config)
+        gc.freeze()  # or a page now and then waits while the collector visits every module
         thread = threading.Thread(target=server.run, args=([listener],), name="board", daemon=True)
         thread.start()
         try:

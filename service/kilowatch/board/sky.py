@@ -107,7 +107,7 @@ def _draw(skymap: SkyMap, view: View, ra_deg: Floats, dec_deg: Floats, levels: F
     shown = _in_frame(across, down)
     columns, rows = np.round([across[shown], down[shown]] * last[:, None]).astype(np.int64)
     # An arc or a spot that is thinner than the grid must not fall through it.
-    missed = grid[rows, columns] > np.maximum(levels[shown] + 0.2, LEVELS[0])
+    missed = grid[rows, columns] > np.clip(levels[shown] + 0.2, LEVELS[0], 0.99)
     np.minimum.at(grid, (rows[missed], columns[missed]), levels[shown][missed])
 
     regions = [_path((loop / last for loop in outlines(grid, level)), "Z") for level in LEVELS]
