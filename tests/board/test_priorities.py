@@ -48,7 +48,7 @@ def test_the_page_says_while_the_broker_is_away(kafka, monkeypatch):
         publish(output, "priority", [verdict("before", jd=2490000)])
         wait_until(lambda: "before" in shift.read()["priorities"])
         kafka.kill()
-        wait_until(lambda: "The broker is away" in shift.read()["banners"])
+        wait_until(lambda: "The Kafka broker is away" in shift.read()["banners"])
         assert "out of date" in shift.read()["priorities"]
         kafka.start()
         publish(output, "priority", [verdict("after", jd=2490000)])
