@@ -22,6 +22,7 @@ WEAK_SNR = 3.0
 SECURE_SNR = 5.0
 WEAK_PAIR_DAYS = 3.4
 MAG_PER_INVERSE_SNR = 2.5 / math.log(10)
+MAX_MAG = 40
 MIN_ERROR_MAG = 0.01
 UNKNOWN_ERROR_MAG = 0.2
 NOT_THE_OBJECT = int(Veto.BOGUS | Veto.ASTEROID)
@@ -66,7 +67,7 @@ def gather_episode(
                 mag = point["limit_mag"] - 2.5 * math.log10((snr + WEAK_SNR) / SECURE_SNR)
         else:
             mag = point["limit_mag"]
-        if not (math.isfinite(mag) and math.isfinite(error)):
+        if not (0 < mag < MAX_MAG and error < MAX_MAG):
             continue
         if error > 0:
             weak = point["kind"] == FORCED and error > MAG_PER_INVERSE_SNR / SECURE_SNR

@@ -23,10 +23,10 @@ from kilowatch.classify.episode import (
 from kilowatch.lightcurves.points import FOLLOW_UP, FORCED, NEGATIVE, Curves, G, R
 
 # A feature that cannot be measured is 0, and so is one from a limit too shallow to matter.
-CURVE_FEATURES = 26
+CURVE_FEATURES = 27
 BAND_FEATURES = 43
 FEATURE_COUNT = CURVE_FEATURES + 3 * BAND_FEATURES
-HAS_DETECTION = 0
+HAS_DETECTION, REBRIGHTENING = 0, 26
 
 FADE_RATE, FADE_RATE_ERROR, COLOR, AGE, LAST_LIMIT_MAG, LAST_LIMIT_JD = range(6)
 FADE_DAYS = 5.4
@@ -35,6 +35,7 @@ COLOR_PAIR_DAYS = 0.6
 # How long before the first detection a limit was taken.
 LIMIT_AGES_DAYS = (0.4, 1.4, 2.4, 4.4, 8.4)
 SYSTEMATIC_ERROR_MAG = 0.03
+NOISE_SIGMAS = 0.7
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,11 @@ def _squash(value: float, scale: float) -> float:
 
 
 @compiled
+def _sigmas(difference: float, weight: float, other_weight: float) -> float:
+    return difference / math.sqrt(1 / weight + 1 / other_weight)
+
+
+@compiled
 def _depth_past(limit_mag: float, mag: float) -> float:
     """Grows from 0 once a limit comes within a magnitude of ruling `mag` out."""
     return _squash(max(limit_mag - mag + 1.0, 0.0), 3.0)
@@ -80,13 +86,18 @@ def _miss(limit_mag: float, mag: float) -> float:
 
 
 @compiled
-def _describe_band(rows: Floats, first: int, last: int, band: int, out: Floats32) -> None:
-    """`first` and `last` are the rows of the episode's first and last measurement in any band."""
+def _describe_band(rows: Floats, first: int, last: int, band: int, out: Floats32) -> float:
+    """Returns the significance, in sigmas, with which the band has faded and then brightened.
+
+    `first` and `last` are the rows of the episode's first and last measurement in any band.
+    """
     # Measurements are averaged by night. These are the latest night, the one before it, the
     # first and the brightest; `faintest` is over the nights before the latest.
     mag = days = weight = opening_mag = opening_days = closing_mag = closing_days = 0.0
     prior_mag = prior_days = prior_weight = first_mag = first_days = peak_days = 0.0
-    peak_mag, faintest = 99.0, 0.0
+    peak_mag, peak_weight, faintest = 99.0, 0.0, 0.0
+    # The night that lies most surely below an earlier peak.
+    trough_mag = trough_weight = trough_sigmas = 0.0
     # The deepest limits: between measurements, since the latest, and when the latter was.
     dip = since = since_days = 0.0
     nights = 0
@@ -113,7 +124,10 @@ def _describe_band(rows: Floats, first: int, last: int, band: int, out: Floats32
                 prior_mag, prior_days, prior_weight = mag, days, weight
                 faintest = max(faintest, mag)
                 if mag < peak_mag:
-                    peak_mag, peak_days = mag, days
+                    peak_mag, peak_days, peak_weight = mag, days, weight
+                sigmas = _sigmas(mag - peak_mag, weight, peak_weight)
+                if sigmas > trough_sigmas:
+                    trough_mag, trough_weight, trough_sigmas = mag, weight, sigmas
             nights += 1
             opening_mag, opening_days, weight = row_mag, row_days, 0.0
         row_weight = 1 / (rows[row, ERROR] * rows[row, ERROR] + SYSTEMATIC_ERROR_MAG**2)
@@ -149,7 +163,7 @@ def _describe_band(rows: Floats, first: int, last: int, band: int, out: Floats32
 
     out[7] = _depth_past(since, mag if nights else rows[last, MAG])
     if nights == 0:
-        return
+        return 0.0
     out[8] = out[7] / (1 + abs(since_days - days))
     out[9] = _depth_past(dip, mag)
     out[10] = 1
@@ -163,13 +177,13 @@ def _describe_band(rows: Floats, first: int, last: int, band: int, out: Floats32
     out[18] = _squash((closing_mag - opening_mag) * math.sqrt(weight), 6.0)
     out[19] = _squash(mag - 20, 3.0)
     if nights == 1:
-        return
+        return 0.0
     out[20] = 1
     out[21] = _squash(nights - 2.0, 3.0)
     out[22] = _squash(mag - prior_mag, 1.0)
     out[23] = _squash(days - prior_days, 2.0)
     out[24] = _squash((mag - prior_mag) / (days - prior_days + 0.05), 0.5)
-    out[25] = _squash((mag - prior_mag) / math.sqrt(1 / weight + 1 / prior_weight), 4.0)
+    out[25] = _squash(_sigmas(mag - prior_mag, weight, prior_weight), 4.0)
     out[26] = _squash(mag - first_mag, 1.0)
     out[27] = _squash(days - first_days, 3.0)
     out[28] = _squash((mag - first_mag) / (days - first_days + 0.05), 0.5)
@@ -177,6 +191,7 @@ def _describe_band(rows: Floats, first: int, last: int, band: int, out: Floats32
     out[30] = _squash((mag - peak_mag) / (days - peak_days + 0.05), 0.5)
     out[31] = _squash(max(faintest - mag, 0.0), 0.5)
     out[32] = _squash(peak_days - first_days, 2.0)
+    return min(trough_sigmas, _sigmas(trough_mag - mag, weight, trough_weight))
 
 
 @compiled
@@ -297,4 +312,5 @@ def _describe_curves(
                 out[25] = min(relative_error, 0.6) if relative_error >= 0 else 0.25
         for band in range(1, 4):
             offset = CURVE_FEATURES + (band - 1) * BAND_FEATURES
-            _describe_band(rows[: latest + 1], first, last, band, out[offset:])
+            sigmas = _describe_band(rows[: latest + 1], first, last, band, out[offset:])
+            out[REBRIGHTENING] = max(out[REBRIGHTENING], _squash(sigmas - NOISE_SIGMAS, 2.0))

@@ -9,7 +9,7 @@ import numpy as np
 
 from kilowatch.arrays import Floats, Floats32, Ints, compiled
 from kilowatch.classify.context import Context
-from kilowatch.classify.features import FEATURE_COUNT, HAS_DETECTION, describe
+from kilowatch.classify.features import FEATURE_COUNT, HAS_DETECTION, REBRIGHTENING, describe
 from kilowatch.errors import BadInputError
 from kilowatch.lightcurves.points import Curves
 
@@ -19,6 +19,8 @@ DECADES = 4
 RECOMMENDED_THRESHOLD = 0.5
 CALIBRATED_SHARES = np.array([0.5, 0.3, 0.1, 0.03, 0.01, 0.003])
 BLIND, LOCALIZED = 0, 1
+# Few simulated sources fade and then brighten, so the networks would take that for noise.
+REBRIGHTENING_PENALTY = 16
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ class Weights:
         scores = np.zeros(len(features))
         hidden = np.empty((self.middle.shape[2] + 2, self.first.shape[-1]), np.float32)
         _score(features, modes, self.first, self.middle, self.last, hidden, scores)
-        return scores
+        return scores - REBRIGHTENING_PENALTY * features[:, REBRIGHTENING]
 
 
 @compiled
@@ -122,8 +124,8 @@ def _calibrated(scores: Floats, knots: Floats32) -> Floats:
     below = slope * np.maximum(knots[0] - scores, 0)
     above = slope * np.maximum(scores - knots[-1], 0)
     low, high = levels[0], 1 - levels[-1]
-    inside: Floats = np.interp(scores, knots, levels)
-    return inside - low * below / (low + below) + high * above / (high + above)
+    beyond: Floats = high * above / (high + above) - low * below / (low + below)
+    return beyond + np.interp(scores, knots, levels)
 
 
 class Ranker:

@@ -76,7 +76,7 @@ def train(
     data: Data,
     out: Annotated[Path, typer.Option(dir_okay=False, help="The weights.")] = Path("ranker.npz"),
     seed: Seed = 0,
-    rounds: Annotated[int, typer.Option(min=1, help="Each has a fresh simulation.")] = 50,
+    rounds: Annotated[int, typer.Option(min=1, help="Each has a fresh simulation.")] = 40,
     count: Annotated[
         int, typer.Option(min=500, max=100_000, help="Kilonovae a round, for each kind of search.")
     ] = 20_000,

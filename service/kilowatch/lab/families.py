@@ -21,6 +21,7 @@ WAVELENGTHS_ANGSTROM = np.array([4800.0, 6400.0, 7900.0])
 # A spectrum that is a power law with g - r = 1, relative to r.
 COLOR_SHAPE = np.array([1.0, 0.0, -0.73])
 EXTINCTION_PER_EBV = np.array([3.6, 2.55, 1.9])
+LIKE_GW170817, SLOW_SOURCE = "like GW170817", "slow source"
 MEAN_EBV = 0.05
 HUBBLE_DISTANCE_MPC = 4430.0
 
@@ -229,12 +230,12 @@ def _slow_sources(rng: Generator, depths: Floats, distances_mpc: Floats) -> Sour
 
 
 BUILT_IN = (
-    Family("like GW170817", "KN", 4, _like_gw170817),
+    Family(LIKE_GW170817, "KN", 4, _like_gw170817),
     Family("cooling ejecta", "KN", 4, _cooling_ejecta),
     Family("fast and reddening", "KN", 4, _fast_and_reddening),
     Family("dwarf nova", "impostor", 5, _dwarf_novae),
     Family("M-dwarf flare", "impostor", 0.04, _flares),
     Family("afterglow", "impostor", 2, _afterglows),
     Family("shock-cooling IIb", "impostor", 4, _shock_cooling),
-    Family("slow source", "SN", 60, _slow_sources),
+    Family(SLOW_SOURCE, "SN", 60, _slow_sources),
 )

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from kilowatch.arrays import Floats, Ints
 from kilowatch.lab.observing import depth_from_error
@@ -117,7 +119,7 @@ class Cadence:
             anchored=False,
         )
 
-    def _visit(self, nights: Floats, rng: Generator) -> list[Floats]:
+    def _visit(self, nights: Floats, rng: Generator) -> list[NDArray[Any]]:
         """Days, band, depth and clearness of each exposure, as [log, exposure]."""
         shape, nightly = (*nights.shape, len(self.filters)), (*nights.shape, 1)
         gaps = self.gap_days * rng.uniform(0.5, 1.5, shape)

@@ -56,7 +56,7 @@ class Streamed:
     def _latest(self, reached: Bools) -> Ints:
         """As in the paper, a curve that has ended keeps its last class."""
         (rows,) = np.nonzero(reached)
-        return self.preferred()[rows[np.diff(self.owners[rows], append=-1) != 0]]
+        return self.preferred().take(rows[np.diff(self.owners[rows], append=-1) != 0])
 
     def after_detections(self, count: int) -> Ints:
         return self._latest(self.detections <= count)
@@ -66,7 +66,7 @@ class Streamed:
 
     def share_ever(self, wanted: int) -> float:
         hits = self.owners[self.preferred() == wanted]
-        return len(np.unique(hits)) / len(np.unique(self.owners))
+        return len(np.unique(hits)) / (len(np.unique(self.owners)) or np.nan)
 
     def with_beta(self, beta: float) -> "Streamed":
         return replace(self, settings=self.settings.model_copy(update={"beta": beta}))
@@ -105,11 +105,12 @@ class Result:
 
 
 def class_shares(classes: Ints) -> Floats:
-    return np.bincount(classes, minlength=len(CLASSES)) / max(len(classes), 1)
+    """NaN where there are no objects."""
+    return np.bincount(classes, minlength=len(CLASSES)) / (len(classes) or np.nan)
 
 
 def _stream(
-    curves: Curves, redshifts: Floats, settings: ClassifierSettings, most: int
+    curves: Curves, redshifts: Floats, settings: ClassifierSettings, most: float
 ) -> Experiment:
     """Classify the first `most` detections of each curve."""
     classifier = Classifier(settings)
@@ -164,7 +165,7 @@ def reproduce(folder: Path, settings: ClassifierSettings, count: int, seed: int)
     real = read_real_objects(folder)
     supernovae = real.labelled(SUPERNOVA_LABELS)
     real_sets = (
-        supernovae,
+        supernovae.take(~np.isnan(supernovae.redshifts)),
         real.labelled(OTHERS_LABELS),
         supernovae.take(_has_one_band(supernovae)),
     )
@@ -197,29 +198,25 @@ def reproduce(folder: Path, settings: ClassifierSettings, count: int, seed: int)
         for every, depth in ((0.5, DEEP_MAG), (3, DEEP_MAG), (0.5, ZTF_DEPTH_MAG))
     ]
     seen = detection_counts(kilonova_sets[0]) > 0
-    experiments = [
-        *(
-            _stream(objects.curves, objects.redshifts, settings, MAX_DETECTIONS)
-            for objects in real_sets
-        ),
-        *(
-            _stream(curves, redshifts, settings, 100)
-            for curves in (sampled_supernovae, *kilonova_sets)
-        ),
-    ]
+    sn, others, single = (
+        _stream(each.curves, each.redshifts, settings, MAX_DETECTIONS) for each in real_sets
+    )
+    sampled_sn, deep, sparse, shallow = (
+        _stream(curves, redshifts, settings, np.inf)
+        for curves in (sampled_supernovae, *kilonova_sets)
+    )
     parameters = {
         "lanthanide fraction": grid.lanthanides[models[seen]],
         "ejecta mass (solar)": grid.mass[models[seen]],
         "ejecta speed (c)": grid.speed[models[seen]],
         "distance (Mpc)": distances_mpc[seen],
     }
-    return Reproduction(*experiments, parameters=parameters)  # type: ignore[misc,arg-type]
+    return Reproduction(sn, others, single, sampled_sn, deep, sparse, shallow, parameters)
 
 
 def wrong_share(classes: Ints, right: int) -> float:
     """The paper's failure probability: a class was chosen, and not the right one."""
-    shares = class_shares(classes)
-    return float(shares.sum() - shares[right] - shares[INDISTINGUISHABLE])
+    return float(np.delete(class_shares(classes), [right, INDISTINGUISHABLE]).sum())
 
 
 def results(found: Reproduction) -> list[Result]:
@@ -227,7 +224,7 @@ def results(found: Reproduction) -> list[Result]:
     rows = []
 
     def add(quantity: str, paper: str, values: list[float]) -> None:
-        rows.append(Result(quantity, paper, 100 * values[0], 100 * values[1]))
+        rows.append(Result(quantity, paper, 100 * float(values[0]), 100 * float(values[1])))
 
     for name, experiment, right, count, paper in (
         ("Real supernovae", found.supernovae, SN, 11, "over 40"),
@@ -238,7 +235,7 @@ def results(found: Reproduction) -> list[Result]:
         shares = [class_shares(run.after_detections(count))[right] for run in experiment.both()]
         add(f"{name}: {CLASSES[right]} after {count} detections", paper, shares)
     for name, experiment in (("supernovae", found.supernovae), ("Others", found.others)):
-        shares = [run.share_ever(KN) if len(run.owners) else np.nan for run in experiment.both()]
+        shares = [run.share_ever(KN) for run in experiment.both()]
         add(f"Real {name}: ever KN in {MAX_DETECTIONS} detections", "almost never", shares)
     for name, experiment, right, days, paper in (
         ("Well-sampled SNe Ia", found.sampled_supernovae, SN, 1.5, "most"),

@@ -50,7 +50,9 @@ def plot_paper(found: Reproduction, folder: Path) -> None:
         "Single-band supernovae": found.single_band,
     }
     for panel, (title, experiment) in zip(panels, real.items(), strict=True):
-        runs = [[run.after_detections(count) for count in counts] for run in experiment.both()]
+        runs = [
+            [run.after_detections(count) for count in counts.tolist()] for run in experiment.both()
+        ]
         _draw_classes(panel, counts, runs)
         panel.set(title=title, xlabel="Detections")
     _save(figure, folder / "paper-real.png", styles)
@@ -69,7 +71,7 @@ def plot_paper(found: Reproduction, folder: Path) -> None:
         panel.set(title=title, xlabel="Days since the first detection")
     _save(figure, folder / "paper-injections.png", styles)
 
-    figure, panels = _panels(4, "Kilonovae's class after 3 days (%)")
+    figure, panels = _panels(4, "Class after 3 days (%)")
     classes = [run.after_days(3) for run in found.sampled_kilonovae.both()]
     for panel, (name, values) in zip(panels, found.parameters.items(), strict=True):
         levels, bins = np.unique(values, return_inverse=True)

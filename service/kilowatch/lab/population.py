@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.random import Generator
 
-from kilowatch.lab.families import BUILT_IN, Family
+from kilowatch.lab.families import BUILT_IN, LIKE_GW170817, SLOW_SOURCE, Family
 from kilowatch.lab.folder import RealObjects
 from kilowatch.lab.logs import Logs
 from kilowatch.lab.models import KasenGrid, moved_supernova_family, salt2_family
@@ -18,12 +18,12 @@ from kilowatch.lab.simulate import Sample, inject, joined_samples, with_contamin
 SHARES = {
     "Kasen": 0.52,
     "Kasen, two components": 0.18,
-    "like GW170817": 0.06,
+    LIKE_GW170817: 0.06,
     "cooling ejecta": 0.12,
     "fast and reddening": 0.12,
     "SALT2": 0.45,
     "moved supernova": 0.6,
-    "slow source": 0.15,
+    SLOW_SOURCE: 0.15,
     "dwarf nova": 0.2,
     "M-dwarf flare": 0.12,
     "afterglow": 0.2,
@@ -50,7 +50,7 @@ class Population:
         tries: int,
         scatter: float = ALERT_SCATTER,
     ) -> Sample:
-        """A kilonova for each log, if one is found in `tries` draws, and the other families in their shares."""
+        """A kilonova for each log, if `tries` draws find one, and the rest in their shares."""
         kilonova_families = [family for family in self.families if family.label == "KN"]
         shares = [SHARES[family.name] for family in kilonova_families]
         choice = rng.choice(len(shares), len(logs), p=shares)

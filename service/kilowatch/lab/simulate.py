@@ -113,7 +113,7 @@ def _distances(rng: Generator, count: int, in_volume: bool) -> tuple[Floats, Flo
     relative_error = rng.uniform(*MAP_RELATIVE_ERRORS, count)
     ratio = np.maximum(1 + relative_error * rng.normal(size=count), 0.3)
     if in_volume:
-        mapped = np.cbrt(rng.uniform(*np.power(VOLUME_MPC, 3), count)) / ratio
+        mapped = np.cbrt(rng.uniform(VOLUME_MPC[0] ** 3, VOLUME_MPC[1] ** 3, count)) / ratio
     else:
         mapped = rng.uniform(*MAP_DISTANCES_MPC, count)
     return mapped * ratio, mapped, mapped * relative_error
@@ -184,7 +184,8 @@ def inject(
     evenly in distance.
     """
     pending = np.arange(len(logs))
-    samples, filled = [], []
+    samples: list[Sample] = []
+    filled = []
     tried = 0
     while not samples or (tried < tries and len(pending)):
         repeats = max(min(tried, tries - tried, TRIES_AT_ONCE // max(len(pending), 1)), 1)

@@ -45,7 +45,7 @@ def supernova(days: Floats, bands: Ints) -> Floats:
 def magnitude(flux: Floats) -> Floats:
     """Zero point 0; infinite where there is no flux."""
     with np.errstate(divide="ignore"):
-        return -2.5 * np.log10(np.maximum(flux, 0))
+        return np.asarray(-2.5 * np.log10(np.maximum(flux, 0)))
 
 
 def at_distance(source: Source, distance_mpc: float) -> Source:

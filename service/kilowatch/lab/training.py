@@ -11,22 +11,39 @@ from kilowatch.classify.context import Context
 from kilowatch.classify.features import describe
 from kilowatch.classify.ranker import BLIND, CALIBRATED_SHARES, LOCALIZED, Weights
 from kilowatch.lab.evaluation import EARLY_DAYS, best_of_each
+from kilowatch.lab.families import LIKE_GW170817, SLOW_SOURCE
 from kilowatch.lab.fitting import Batch, Learner
 from kilowatch.lab.folder import SUPERNOVA_LABELS, RealObjects, read_real_objects
 from kilowatch.lab.logs import Cadence, joined_logs
 from kilowatch.lab.population import REAL_SUPERNOVA, Population
-from kilowatch.lab.simulate import Sample, alerts_of, take_context
+from kilowatch.lab.simulate import Alerts, Sample, alerts_of, take_context
 from kilowatch.lab.training_set import USUAL_FILTERS, training_sample
 
 NETWORKS = 2
 OBJECTS_PER_BATCH = 256
 # What a false alarm costs, where a missed kilonova costs 1. By BLIND and LOCALIZED.
 REAL_SUPERNOVA_COST = (5.0, 2.0)
-SLOW_SOURCE_COST = (3.0, 8.0)
+SLOW_SOURCE_COST = (4.0, 8.0)
 SUPERNOVA_COST = (1.0, 8.0)
-IMPOSTOR_COST = (1.3, 0.45)
+IMPOSTOR_COST = (1.7, 0.45)
+# A second GW170817 is the worst to miss. Its cost falls to 1 between these peak magnitudes.
+BRIGHT_TWIN_COST, BRIGHT_MAGS = 6.0, (17.5, 18.5)
 # Of an object's alerts after its first week, about this many are trained on.
 LATE_DAYS, LATE_ALERTS = 7, 5
+
+
+def _costs(sample: Sample, alerts: Alerts, mode: int) -> Floats:
+    """Of getting each object wrong."""
+    mags = alerts.curves.points["mag"][alerts.curves.stops - 1].astype(np.float64)
+    peak_mags = -best_of_each(-mags, alerts.owners, len(sample))
+    costs = np.full(len(sample), IMPOSTOR_COST[mode])
+    costs[sample.labels == "SN"] = SUPERNOVA_COST[mode]
+    costs[sample.families == REAL_SUPERNOVA] = REAL_SUPERNOVA_COST[mode]
+    costs[sample.families == SLOW_SOURCE] = SLOW_SOURCE_COST[mode]
+    costs[sample.labels == "KN"] = 1
+    twins = sample.families == LIKE_GW170817
+    costs[twins] = np.interp(peak_mags[twins], BRIGHT_MAGS, (BRIGHT_TWIN_COST, 1))
+    return costs
 
 
 def _batches(sample: Sample, mode: int, rng: Generator) -> Iterator[Batch]:
@@ -40,16 +57,7 @@ def _batches(sample: Sample, mode: int, rng: Generator) -> Iterator[Batch]:
     owners = alerts.owners[kept]
     is_kilonova = sample.labels == "KN"
     in_time = ~is_kilonova[owners] | (alerts.age_days[kept] <= EARLY_DAYS[mode] + 0.1)
-    costs = np.select(
-        [
-            is_kilonova,
-            sample.families == REAL_SUPERNOVA,
-            sample.families == "slow source",
-            sample.labels == "SN",
-        ],
-        [1, REAL_SUPERNOVA_COST[mode], SLOW_SOURCE_COST[mode], SUPERNOVA_COST[mode]],
-        IMPOSTOR_COST[mode],
-    )
+    costs = _costs(sample, alerts, mode)
     edges = np.searchsorted(owners, np.arange(len(sample) + 1))
     for first in range(0, len(sample), OBJECTS_PER_BATCH):
         objects = slice(first, min(first + OBJECTS_PER_BATCH, len(sample)))
@@ -77,7 +85,8 @@ def _knots(
     alerts = alerts_of(curves, context)
     features = describe(alerts.curves, alerts.context).features
     scores = weights.scores(features, np.full(len(features), mode))
-    return np.quantile(best_of_each(scores, alerts.owners, len(curves)), 1 - CALIBRATED_SHARES)
+    best = best_of_each(scores, alerts.owners, len(curves))
+    return np.asarray(np.quantile(best, 1 - CALIBRATED_SHARES))
 
 
 def train(

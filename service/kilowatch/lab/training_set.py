@@ -6,6 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from kilowatch.classify.context import Context
+from kilowatch.lab.families import Label
 from kilowatch.lab.folder import SUPERNOVA_LABELS, VARIABLE_LABELS, RealObjects
 from kilowatch.lab.logs import Cadence, around_discovery, joined_logs, real_logs
 from kilowatch.lab.observing import ALERT_SCATTER
@@ -82,10 +83,11 @@ def on_real_logs(population: Population, real: RealObjects, count: int, rng: Gen
         logs = real_logs(_varied(supernovae, round(share * count), SIMULATED_DAYS, rng))
         samples.append(population.search(logs, rng, in_volume=True, tries=1000, scatter=scatter))
     kilonovae = samples[0].take(samples[0].labels == "KN")
-    for curves, share, family, label in (
+    real_families: tuple[tuple[Curves, float, str, Label], ...] = (
         (supernovae, 1.0, REAL_SUPERNOVA, "SN"),
         (real.labelled(VARIABLE_LABELS).curves, 0.02, "real variable", "impostor"),
-    ):
+    )
+    for curves, share, family, label in real_families:
         if not len(curves):
             continue
         curves = _jittered(_varied(curves, round(share * count), REAL_DAYS, rng), rng)
@@ -160,7 +162,7 @@ def in_any_format(sample: Sample, rng: Generator) -> Sample:
 def training_sample(
     population: Population, real: RealObjects, count: int, localized: bool, rng: Generator
 ) -> Sample:
-    """About `count` kilonovae, and three times as many other objects."""
+    """About `count` kilonovae, and twice as many other objects."""
     real_share, triggered_share = (0.2, 0.9) if localized else (0.8, 0.4)
     sample = joined_samples(
         [
