@@ -1,6 +1,7 @@
 """Julian dates and UTC."""
 
 from datetime import UTC, datetime
+from time import time as unix_time
 
 UNIX_EPOCH_JD = 2440587.5
 SECONDS_PER_DAY = 86400
@@ -8,6 +9,11 @@ SECONDS_PER_DAY = 86400
 
 def jd_from_unix(seconds: float) -> float:
     return UNIX_EPOCH_JD + seconds / SECONDS_PER_DAY
+
+
+def latest_possible_jd() -> float:
+    """Data dated later than this are damaged; a day allows for any clock's error."""
+    return jd_from_unix(unix_time()) + 1
 
 
 def assume_utc(time: datetime) -> datetime:

@@ -14,6 +14,7 @@ from tests.scenes import ELSEWHERE, HERE, MERGER, MERGER_JD, alert, notice, row,
 
 RETRACTION = notice("RETRACTION", None, minutes=60)
 MOVED = notice("UPDATE", ELSEWHERE, minutes=30)
+FUTURE = notice("UPDATE", ELSEWHERE, minutes=10**8)
 FORCED = {"forcediffimfluxunc": 20, "magzpsci": 26}
 
 
@@ -169,8 +170,8 @@ def test_no_real_event_is_skipped_unless_a_setting_says_so(new_scene, settings, 
 
 @pytest.mark.parametrize(
     "broken",
-    [MOVED[:-100], MOVED.replace(b"U0lNUExF", b"AAAAAAAA"), notice("UPDATE", None, 30)],
-    ids=["cut short", "damaged map", "no map"],
+    [MOVED[:-100], MOVED.replace(b"U0lNUExF", b"AAAAAAAA"), notice("UPDATE", None, 30), FUTURE],
+    ids=["cut short", "damaged map", "no map", "from the future"],
 )
 def test_a_broken_notice_leaves_the_previous_revision_in_force(scene, broken):
     scene.send(notice(), broken, alert())
@@ -221,7 +222,7 @@ def test_every_order_ends_in_the_same_records(new_scene, seed):
 
 
 def interrupt_before_command(scene, number, intruder, monkeypatch):
-    """Runs `intruder` just before the scene's nth round trip; returns a list that then has an entry."""
+    """Runs `intruder` before the nth round trip, and then puts an entry in the list returned."""
     run, counter, happened = scene.store.database.run, itertools.count(), []
 
     def interrupted(commands):

@@ -214,7 +214,16 @@ class Kafka(Server):
         """Messages ever written to a topic; 0 if it does not exist."""
         ends = {TopicPartition(topic, n): OffsetSpec.latest() for n in self.topics().get(topic, [])}
         admin = self.admin()
-        return sum(end.result(TIMEOUT_S).offset for end in admin.list_offsets(ends).values())
+
+        def offsets():
+            answers = admin.list_offsets(ends).values()
+            # A new topic is listed a moment before its partitions have a leader.
+            return not any(each.exception(TIMEOUT_S) for each in answers) and [
+                0,
+                *(each.result().offset for each in answers),
+            ]
+
+        return sum(wait_until(offsets))
 
     def committed(self, group, topic):
         """Messages of a topic that a consumer group has committed."""

@@ -116,9 +116,9 @@ def _forced_points(rows: Records, alert_candids: Records) -> tuple[Records, Bool
 
 @np.errstate(all="ignore")  # rows are converted first, and judged afterwards
 def make_batch(
-    decoded: DecodedAlerts, programids: frozenset[int], settings: VettingSettings, now_jd: float
+    decoded: DecodedAlerts, programids: frozenset[int], settings: VettingSettings, latest_jd: float
 ) -> AlertBatch:
-    rows, latest_jd = decoded.rows, now_jd + 1
+    rows = decoded.rows
     is_candidate = rows["role"] == CANDIDATE_ROW
     alert_of_row = np.cumsum(is_candidate) - 1
     candidates = rows[is_candidate]

@@ -48,6 +48,7 @@ _NAME_GROUPS = {
     "mag_system": ("magsys magsystem",),
     "id": ("id",),  # of the object, or of the row
     "candid": ("candid",),
+    "programid": ("programid",),
     "ra": ("ra", "radeg raj2000 rightascension", "meanra"),
     "dec": ("dec", "decdeg decj2000 dej2000 decl declination", "meandec"),
     "redshift": ("redshift", "z"),

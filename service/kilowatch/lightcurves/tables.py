@@ -41,6 +41,7 @@ class PhotometryTable:
     origins: Records  # of str: the instrument, else the origin, else empty
     # Of the whole table.
     names_objects: bool  # if not, it is one object under the file's name
+    programids: set[int]  # ZTF's programmes, where the table has that column
     rows_read: int
     left_out: dict[str, int]  # rows, by cause
 
@@ -92,6 +93,7 @@ def _photometry(whole: Sheet, default_id: str) -> PhotometryTable:
         dec_deg=dec_deg[located],
         origins=origins[origin_ranks[kept]],
         names_objects=names != [""],
+        programids={int(each) for each in np.unique(sheet.numbers("programid")) if each >= 0},
         rows_read=len(whole),
         left_out={cause: rows for cause, rows in left_out.items() if rows},
     )

@@ -43,7 +43,7 @@ class Feed:
         self._topics: list[str] = []
         self._rewound: set[Partition] = set()
         self._next_offsets: dict[Partition, int] = {}
-        self._paused = False
+        self._paused: set[Partition] = set()
 
     def close(self) -> None:
         """Commits what is done."""
@@ -51,7 +51,7 @@ class Feed:
 
     def reconnect(self) -> None:
         self.close()
-        self._consumer, self._paused = Consumer(self._config), False
+        self._consumer, self._paused = Consumer(self._config), set()
         topics, self._topics = self._topics, []
         self.subscribe(topics)
 
@@ -101,14 +101,16 @@ class Feed:
             with suppress(KafkaException):  # it went to another worker, which repeats them
                 self._consumer.store_offsets(offsets=[TopicPartition(*partition, end)])
         if self._paused:
-            self._consumer.resume(self._consumer.assignment())
-            self._paused = False
+            # Also those taken away meanwhile: librdkafka would give them back still paused.
+            self._consumer.resume([TopicPartition(*partition) for partition in self._paused])
+            self._paused.clear()
         return skipped
 
     def pause(self) -> None:
         """Until `done`. Polling goes on, or the group would take this worker for dead."""
-        self._consumer.pause(self._consumer.assignment())
-        self._paused = True
+        assigned = self._consumer.assignment()
+        self._consumer.pause(assigned)
+        self._paused.update((each.topic, each.partition) for each in assigned)
 
     def lag(self) -> int:
         """Messages in this worker's partitions that are not done yet."""

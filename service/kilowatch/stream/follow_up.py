@@ -1,7 +1,6 @@
 """Adding other telescopes' points to an object's curve."""
 
 import hashlib
-import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +13,7 @@ from kilowatch.lightcurves.store import origin_number
 from kilowatch.lightcurves.tables import PhotometryTable
 from kilowatch.stream.pipeline import Pipeline
 from kilowatch.text import printable
-from kilowatch.times import jd_from_unix
+from kilowatch.times import latest_possible_jd
 
 MAX_OFFSET_ARCSEC = 10
 MAX_ORIGIN_LENGTH = 64
@@ -59,7 +58,7 @@ def _check_place_and_time(table: PhotometryTable, names: list[str], alerts: Reco
             f"the table's position is {offset_arcsec[row]:.0f} arcsec from "
             f"{names[table.owners[row]]!r}: is it another object? Nothing was added"
         )
-    if (latest_jd := table.curves.points["jd"].max()) > jd_from_unix(time.time()) + 1:
+    if (latest_jd := table.curves.points["jd"].max()) > latest_possible_jd():
         raise BadInputError(f"jd {latest_jd:.5f} is in the future. Nothing was added")
 
 
@@ -89,6 +88,11 @@ def add_follow_up(
         raise BadInputError("the table has no point in g, r or i")
     if object_id and len(table.object_ids) > 1:
         raise BadInputError(f"--object names one object, but the table has {len(table.object_ids)}")
+    if private := table.programids - pipeline.settings.alerts.programids:
+        raise BadInputError(
+            f"the table has rows of programid {min(private)}, which alerts.programids does not "
+            "admit to these topics. Nothing was added"
+        )
     store, names = pipeline.store, [object_id] if object_id else table.object_ids
     origins = _origins(table, origin)
     pipeline.prepare()

@@ -1,6 +1,7 @@
 """librdkafka configurations: our defaults, then the user's properties, then what must hold."""
 
 import logging
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -12,8 +13,32 @@ from kilowatch.errors import KilowatchError
 
 LOCAL_BROKER = "127.0.0.1:9092"
 MAX_MESSAGE_BYTES = 8 * 1024 * 1024
+REPEAT_LOG_S = 60
 Properties = Mapping[str, SecretStr]
 Client = TypeVar("Client")
+
+
+class _Digest(logging.Filter):
+    """While a broker is away, librdkafka repeats the same line some twenty times a second."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+        self._since = 0.0
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        line = re.sub(r"\d+", "", record.getMessage())
+        if "will be ignored by this" in line:
+            return False  # one cluster's properties serve its producers and its consumers alike
+        if record.created - self._since > REPEAT_LOG_S:
+            self._said, self._since = set(), record.created
+        is_new = line not in self._said
+        self._said.add(line)
+        return is_new or record.levelno < logging.WARNING
+
+
+_client_log = logging.getLogger("librdkafka")
+_client_log.addFilter(_Digest())
 
 
 def new_client(kind: Callable[[dict[str, Any]], Client], config: dict[str, Any]) -> Client:
@@ -31,7 +56,7 @@ def client_config(properties: Properties, defaults: Mapping[str, Any] = {}) -> d
         "client.id": "kilowatch",
         "socket.keepalive.enable": True,
         "reconnect.backoff.max.ms": 2000,
-        "logger": logging.getLogger("librdkafka"),
+        "logger": _client_log,
         **defaults,
     }
     # The wheel's own OpenSSL does not know where each system keeps its certificates.
@@ -72,10 +97,4 @@ def producer_config(properties: Properties) -> dict[str, Any]:
         "linger.ms": 20,  # a flush sends at once
     }
     # An offset is committed on the strength of these acknowledgements.
-    return without_consumer_properties(client_config(properties, defaults)) | {"acks": "all"}
-
-
-def without_consumer_properties(config: dict[str, Any]) -> dict[str, Any]:
-    """One cluster's properties serve its consumers too; a producer would warn of theirs."""
-    prefixes = ("group.", "fetch.", "session.", "heartbeat.", "auto.offset.", "max.poll.")
-    return {name: value for name, value in config.items() if not name.startswith(prefixes)}
+    return client_config(properties, defaults) | {"acks": "all"}

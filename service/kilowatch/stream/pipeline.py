@@ -5,10 +5,10 @@ caller that commits afterwards loses nothing, and a repeat has the same ids.
 """
 
 import hashlib
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import chain, islice
 from typing import Literal, NamedTuple
 
@@ -33,7 +33,7 @@ from kilowatch.settings import Settings
 from kilowatch.stream.connect import Store
 from kilowatch.stream.metrics import Metrics
 from kilowatch.stream.sinks import Sink
-from kilowatch.times import jd_from_unix
+from kilowatch.times import jd_from_time, latest_possible_jd
 
 MAX_BATCH_BYTES = 64_000_000
 
@@ -87,7 +87,7 @@ class Pipeline:
         metrics: Metrics,
         refill: Callable[[], None],
     ) -> None:
-        self._settings, self.science, self.store = settings, science, store
+        self.settings, self.science, self.store = settings, science, store
         self._sink, self._metrics, self._refill = sink, metrics, refill
         self._decoder = PacketDecoder()
         stores = store.events, store.curves, store.recent
@@ -122,7 +122,7 @@ class Pipeline:
         faults = []
         held_bytes = 0
         with self._metrics.stage("decode"):
-            for packet in islice(packets, self._settings.alerts.batch_size):
+            for packet in islice(packets, self.settings.alerts.batch_size):
                 try:
                     self._decoder.add(packet.payload, len(batch))
                 except BadInputError as error:
@@ -134,10 +134,10 @@ class Pipeline:
         return batch, faults
 
     def _process_batch(self, packets: list[Packet], faults: list[tuple[int, str]]) -> int:
-        settings, stage = self._settings, self._metrics.stage
+        settings, stage = self.settings, self._metrics.stage
         with stage("vet"):
-            decoded, now_jd = self._decoder.take(), jd_from_unix(time.time())
-            alerts = make_batch(decoded, settings.alerts.programids, settings.vetting, now_jd)
+            decoded, latest_jd = self._decoder.take(), latest_possible_jd()
+            alerts = make_batch(decoded, settings.alerts.programids, settings.vetting, latest_jd)
         with stage("store"):
             self.prepare()
             curves = self.store.curves.merge(alerts.object_ids, alerts.points, alerts.vetting)
@@ -194,13 +194,17 @@ class Pipeline:
             self._metrics.count_alerts(1, {}, 1, [])
 
     def apply_notice(self, notice: Notice) -> NoticeOutcome:
-        if notice.event.mock and not self._settings.gw.admit_mock:
+        if notice.event.mock and not self.settings.gw.admit_mock:
             self._metrics.count_notice("ignored")
             return "mock"
         if notice.event.state == "active" and not notice.skymap:
             raise BadInputError(f"the notice for {notice.event.event_id} has no sky map")
+        # Such a notice would outrank every true update, or wait for ever for its alerts.
+        created_jd = jd_from_time(datetime.fromisoformat(notice.event.time_created))
+        if notice.skymap and max(created_jd, notice.event.merger_jd or 0) > latest_possible_jd():
+            raise BadInputError(f"the notice for {notice.event.event_id} is dated in the future")
         state = self.prepare()
-        event = apply_watch_settings(notice.event, self._settings.gw)
+        event = apply_watch_settings(notice.event, self.settings.gw)
         # 1. The durable copy, so that the store never knows more than can be restored.
         self._sink.send("notices", [event.event_id], [notice.to_bytes()])
         self._flush()

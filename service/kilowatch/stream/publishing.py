@@ -8,7 +8,7 @@ from confluent_kafka.admin import AdminClient
 
 from kilowatch.settings import Settings
 from kilowatch.stream.connect import Store, open_store
-from kilowatch.stream.kafka import client_config, new_client, without_consumer_properties
+from kilowatch.stream.kafka import client_config, new_client
 from kilowatch.stream.logs import configure_logging
 from kilowatch.stream.metrics import Metrics
 from kilowatch.stream.pipeline import Pipeline, Science
@@ -18,9 +18,7 @@ from kilowatch.stream.topics import ensure_topics
 
 
 def output_admin(settings: Settings) -> AdminClient:
-    return new_client(
-        AdminClient, without_consumer_properties(client_config(settings.output.kafka))
-    )
+    return new_client(AdminClient, client_config(settings.output.kafka))
 
 
 def kafka_pipeline(

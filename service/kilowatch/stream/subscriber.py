@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 import threading
 import time
 from collections import deque
@@ -26,7 +25,7 @@ _STEP_S = 0.1  # how soon a stop, or Ctrl-C, is noticed
 _LOOK_FOR_TOPIC_S = 0.5
 _LOOK_FOR_PARTITIONS_S = 10.0
 _LOOK_TIMEOUT_S = 1.0
-_REPEAT_LOG_S = 30
+
 _NOT_THERE_YET = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.LEADER_NOT_AVAILABLE)
 
 log = logging.getLogger(__name__)
@@ -183,28 +182,7 @@ def topic_name(output: OutputSettings, topic: str) -> str:
     return name
 
 
-class _SeldomRepeated(logging.Filter):
-    """While its broker is away, librdkafka repeats the same line some twenty times a second."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._said: set[str] = set()
-        self._since = -math.inf
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        if record.created - self._since > _REPEAT_LOG_S:
-            self._said, self._since = set(), record.created
-        line = re.sub(r"\d+", "", record.getMessage())
-        is_new = line not in self._said
-        self._said.add(line)
-        return is_new or record.levelno < logging.WARNING
-
-
-_client_log = logging.getLogger("librdkafka.subscriber")
-_client_log.addFilter(_SeldomRepeated())
-
-
 def _open_consumer(output: OutputSettings) -> Any:
     # After a position has expired, what is left is still unread.
-    required = {"auto.offset.reset": "earliest", "logger": _client_log}
+    required = {"auto.offset.reset": "earliest"}
     return new_client(Consumer, consumer_config(output.kafka, "kilowatch-subscriber") | required)

@@ -1,0 +1,142 @@
+"""What events cost: look-back, fifty at once, and the commands.
+
+python -m tests.benchmarks.events
+"""
+
+import gc
+import logging
+import random
+import tempfile
+import time
+import tracemalloc
+from datetime import timedelta
+from itertools import islice
+from pathlib import Path
+
+import structlog
+
+from kilowatch.gw.notices import notice_from_skymap, parse_notice
+from kilowatch.gw.skymap import pixels_at
+from kilowatch.lab.notices import as_json, notice_record
+from kilowatch.stream.pipeline import Packet
+from kilowatch.stream.sinks import FileSink
+from tests.benchmarks.stream import data_folder, map_files, night
+from tests.integration.deployment import Deployment
+from tests.scenes import MERGER, Scene, alert, row
+from tests.servers import Kafka, RedisServer, wait_until
+
+
+def quiet_scene(url, **sections):
+    """Its records are encoded, and not kept."""
+    scene = Scene(url, **sections)
+    scene.sink.send = FileSink(None).send
+    return scene
+
+
+def redis_cpu_s(redis):
+    info = redis.client.info("cpu")
+    return info["used_cpu_sys"] + info["used_cpu_user"]
+
+
+def stream_cpu_s(redis, events, packets):
+    redis.client.flushall()
+    with quiet_scene(redis.url) as scene:
+        for event in events:
+            scene.pipeline.apply_notice(event)
+        scene.pipeline.process_alerts(packets[:1000])
+        start = time.process_time() + redis_cpu_s(redis)
+        scene.pipeline.process_alerts(packets[1000:])
+        seconds = time.process_time() + redis_cpu_s(redis) - start
+        return seconds, sum(scene.store.events.count_candidates([e.event.event_id for e in events]))
+
+
+def fifty_events(redis):
+    maps = [path.read_bytes() for path in map_files()]
+    events = [
+        notice_from_skymap(maps[n % len(maps)], f"S{n}", MERGER + timedelta(minutes=n), None)
+        for n in range(50)
+    ]
+    packets = [Packet(payload, "") for payload in islice(night(), 21_000)]
+    narrow = [each for each in events if each.event.area90_deg2 < 2000]
+    sets = {"no event": [], "50 events": events, f"the {len(narrow)} under 2,000 deg2": narrow}
+    runs = [
+        {label: stream_cpu_s(redis, each, packets) for label, each in sets.items()}
+        for _ in range(5)
+    ]
+    base_s = min(run["no event"] for run in runs)[0]
+    for label, chosen in sets.items():
+        seconds, candidates = min(run[label] for run in runs)
+        area = sum(each.event.area90_deg2 for each in chosen)
+        print(
+            f"{label} ({area:,.0f} deg2, {candidates} candidates): {seconds / 0.02:.1f} us per alert "
+            f"from memory, {seconds / base_s - 1:+.1%}"
+        )
+    redis.client.flushall()
+    with quiet_scene(redis.url) as loader, quiet_scene(redis.url) as worker:
+        for event in events:
+            loader.pipeline.apply_notice(event)
+        tracemalloc.start()
+        worker.pipeline.process_alerts(packets[:2000])
+        gc.collect()
+        print(f"a worker holds {tracemalloc.get_traced_memory()[0] / 1e6:.0f} MB for the 50 events")
+        tracemalloc.stop()
+
+
+def recent_objects(skymap, objects, candidates):
+    """All pass vetting. Inside the map, as many again were detected before the merger."""
+    rng = random.Random(0)
+    ra, dec = skymap.sample_positions(100_000)
+    inner = (skymap.locate(pixels_at(ra, dec)).credible_level < 0.9).nonzero()[0].tolist()
+    places = [(ra[n], dec[n]) for n in rng.sample(inner, 2 * candidates)]
+    anywhere = [(rng.uniform(0, 360), rng.uniform(-30, 90)) for _ in range(2 * objects)]
+    levels = skymap.locate(pixels_at(*zip(*anywhere, strict=True))).credible_level
+    places += [place for place, level in zip(anywhere, levels, strict=True) if level > 0.95]
+    limits = [row(-days, fid=1 + days % 2) for days in range(1, 29)]
+    for number, (ra_deg, dec_deg) in enumerate(places[:objects]):
+        history = [row(0.5, 19.3), *([row(-3.5, 20)] if candidates <= number else [])]
+        history += limits if number < 2 * candidates else []
+        yield alert(f"ZTF{number:09}", history=history, ra=ra_deg, dec=dec_deg)
+
+
+def look_back(folder, kafka, redis, map_name, objects, candidates):
+    fits = (data_folder() / "skymaps" / map_name).read_bytes()
+    payload = as_json(notice_record("S1", "INITIAL", MERGER, MERGER, fits))
+    redis.client.flushall()
+    with Deployment(folder, kafka, redis.url) as deployment:
+        with quiet_scene(redis.url, output={"prefix": deployment.prefix}) as scene:
+            packets = recent_objects(parse_notice(payload).skymap, objects, candidates)
+            scene.pipeline.process_alerts(Packet(each, "") for each in packets)
+        worker = deployment.worker()
+        wait_until(worker.ready)
+        deployment.send([alert("warm", days=-99)])
+        deployment.drain()
+        deployment.send([payload])
+        published = kafka.read(f"{deployment.prefix}.gw", candidates)
+        (sent,) = kafka.read(deployment.notices)
+        seconds = (max(each.timestamp()[1] for each in published) - sent.timestamp()[1]) / 1000
+        print(f"{map_name}, {objects:,} objects: {len(published):,} candidates in {seconds:.2f} s")
+        (folder / "notice.json").write_bytes(payload)
+        for words in (
+            ("gw", "add", folder / "notice.json"),
+            ("gw", "candidates", "S1"),
+            ("gw", "candidates", "S1", "--csv"),
+            ("explain", "ZTF000000000"),
+        ):
+            start = time.perf_counter()
+            deployment.command(*words)
+            print(
+                f"  {' '.join(each for each in words if isinstance(each, str))}: {time.perf_counter() - start:.2f} s"
+            )
+
+
+if __name__ == "__main__":
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
+    with tempfile.TemporaryDirectory() as scratch, RedisServer(Path(scratch, "redis")) as server:
+        fifty_events(server)
+        with Kafka(Path(scratch, "kafka")) as broker:
+            for case in (
+                ("S190425z_bayestar.multiorder.fits", 10_000, 100),
+                ("S190425z_bayestar.multiorder.fits", 100_000, 1000),
+                ("S190910h_LALInference.fits.gz", 100_000, 10_000),
+            ):
+                look_back(Path(scratch), broker, server, *case)

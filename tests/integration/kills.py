@@ -1,0 +1,50 @@
+"""Workers killed at random moments. The long form: python -m tests.integration.kills 200"""
+
+import random
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tests.integration.deployment import Deployment, parts, search
+from tests.servers import Kafka, RedisServer, wait_until
+
+
+def survive_kills(folder, kafka, store_url, kills, seed):
+    """Returns how many verdicts were published more than once."""
+    rng = random.Random(seed)
+    messages = search(rng, objects=60 * kills, events=2 + kills // 10)
+    with Deployment(folder, kafka, store_url, alerts={"batch_size": 10}) as deployment:
+        workers = [deployment.worker(), deployment.worker()]
+        for part in parts(messages, kills):
+            victim = rng.choice(workers)
+            # Only a worker that has partitions, and work in hand, has anything to lose.
+            batches = 'kilowatch_stage_seconds_count{stage="decode"}'
+            wait_until(victim.ready, 120)
+            before = _metric(victim, batches)
+            deployment.send(part)
+            deadline = time.monotonic() + 3
+            while _metric(victim, batches) == before and time.monotonic() < deadline:
+                pass
+            time.sleep(rng.uniform(0, 0.03))
+            victim.kill()
+            victim.start()
+        deployment.assert_nothing_lost(messages)
+        verdicts = deployment.read("classified")
+        return len(verdicts) - len({verdict["id"] for verdict in verdicts})
+
+
+def _metric(worker, series):
+    lines = worker.get("/metrics").splitlines()
+    return next((line for line in lines if line.startswith(series)), None)
+
+
+if __name__ == "__main__":
+    count = int(sys.argv[1])
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        Kafka(Path(scratch, "kafka")) as broker,
+        RedisServer(Path(scratch, "redis")) as redis,
+    ):
+        repeats = survive_kills(Path(scratch), broker, redis.url, count, seed=count)
+    print(f"{count} kills: nothing lost, {repeats} verdicts repeated under their own ids")
