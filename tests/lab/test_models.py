@@ -71,9 +71,9 @@ def test_a_missing_model_file_is_named_and_not_downloaded(tmp_path):
 @pytest.mark.parametrize(
     "labels, message",
     [
-        ("object_id;label;redshift\na;SNIa;0,1\n", "need comma-separated columns"),
+        ("object_id;label;redshift\na;SNIa;0,1\n", "named in row 1.*0,1"),
         ("object_id,label,redshift\na,SNIa,0.1\na,TDE,0.1\n", "'a' is listed twice"),
-        ("\ufeffobject_id,label,redshift\r\na , SNIa,\r\n,,\r\n", "labels 1 objects"),
+        ("\ufeffObject ID;Label;redshift\r\na ; SN Ia;\r\n;;\r\n", "labels 1 objects"),
     ],
 )
 def test_bad_labels_are_explained(tmp_path, labels, message):

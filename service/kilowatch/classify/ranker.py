@@ -124,8 +124,8 @@ def _calibrated(scores: Floats, knots: Floats32) -> Floats:
     below = slope * np.maximum(knots[0] - scores, 0)
     above = slope * np.maximum(scores - knots[-1], 0)
     low, high = levels[0], 1 - levels[-1]
-    beyond: Floats = high * above / (high + above) - low * below / (low + below)
-    return beyond + np.interp(scores, knots, levels)
+    beyond = high * above / (high + above) - low * below / (low + below)
+    return np.asarray(beyond + np.interp(scores, knots, levels))
 
 
 class Ranker:

@@ -1,5 +1,6 @@
 """The folder of model files and real light curves that the user names."""
 
+import csv
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,18 +64,17 @@ class RealObjects:
 def _read_labels(path: Path) -> pd.DataFrame:
     try:
         objects = pd.read_csv(
-            path,
-            usecols=["object_id", "label", "redshift"],
-            dtype={"object_id": str, "label": str, "redshift": float},
-            skipinitialspace=True,
+            path, sep=None, engine="python", dtype=str, encoding="utf-8-sig", skipinitialspace=True
         )
-    except ValueError as error:
+        objects = objects.rename(columns=lambda name: name.strip().lower().replace(" ", "_"))
+        objects = objects[["object_id", "label", "redshift"]].astype({"redshift": float})
+    except (ValueError, KeyError, csv.Error) as error:
         raise BadInputError(
-            f"{path}: need comma-separated columns object_id, label and redshift: {error}"
+            f"{path}: need the columns object_id, label and redshift, named in row 1: {error}"
         ) from None
     objects = objects.dropna(subset=["object_id", "label"])
-    for column in ("object_id", "label"):
-        objects[column] = objects[column].str.strip()
+    objects["object_id"] = objects["object_id"].str.strip()
+    objects["label"] = objects["label"].str.replace(" ", "")
     objects = objects.drop_duplicates()
     if len(twice := objects["object_id"][objects["object_id"].duplicated()]):
         raise BadInputError(f"{path}: {twice.iloc[0]!r} is listed twice, with different values")

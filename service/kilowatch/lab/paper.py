@@ -56,7 +56,7 @@ class Streamed:
     def _latest(self, reached: Bools) -> Ints:
         """As in the paper, a curve that has ended keeps its last class."""
         (rows,) = np.nonzero(reached)
-        return self.preferred().take(rows[np.diff(self.owners[rows], append=-1) != 0])
+        return np.asarray(self.preferred()[rows[np.diff(self.owners[rows], append=-1) != 0]])
 
     def after_detections(self, count: int) -> Ints:
         return self._latest(self.detections <= count)

@@ -39,7 +39,7 @@ def supernova(days: Floats, bands: Ints) -> Floats:
     phase = np.maximum(days, 0) / peak_day
     peak = phase**2 * np.exp(1 - phase**2)
     tail = tail_share * phase**4 / (2 + phase**4) * np.exp(-0.3 * (phase - 2))
-    return peak_mag + magnitude(peak * (1 - 0.45 * tail_share) + tail)
+    return np.asarray(peak_mag + magnitude(peak * (1 - 0.45 * tail_share) + tail))
 
 
 def magnitude(flux: Floats) -> Floats:
