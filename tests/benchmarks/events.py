@@ -68,8 +68,8 @@ def fifty_events(redis):
         seconds, candidates = min(run[label] for run in runs)
         area = sum(each.event.area90_deg2 for each in chosen)
         print(
-            f"{label} ({area:,.0f} deg2, {candidates} candidates): {seconds / 0.02:.1f} us per alert "
-            f"from memory, {seconds / base_s - 1:+.1%}"
+            f"{label} ({area:,.0f} deg2, {candidates} candidates): {seconds / 0.02:.1f} us "
+            f"per alert from memory, {seconds / base_s - 1:+.1%}"
         )
     redis.client.flushall()
     with quiet_scene(redis.url) as loader, quiet_scene(redis.url) as worker:
@@ -124,9 +124,8 @@ def look_back(folder, kafka, redis, map_name, objects, candidates):
         ):
             start = time.perf_counter()
             deployment.command(*words)
-            print(
-                f"  {' '.join(each for each in words if isinstance(each, str))}: {time.perf_counter() - start:.2f} s"
-            )
+            name = " ".join(each for each in words if isinstance(each, str))
+            print(f"  {name}: {time.perf_counter() - start:.2f} s")
 
 
 if __name__ == "__main__":

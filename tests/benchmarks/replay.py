@@ -131,31 +131,25 @@ def main(scratch, count, stock_python):
     fastavro_us = (
         best_cpu_s(lambda: [list(fastavro.reader(io.BytesIO(p))) for p in sample], 3) / SAMPLE * 1e6
     )
-    print(
-        f"fastavro.reader: {fastavro_us:.0f} us per alert; sgemm peak: {(peak := peak_gflops()):.0f} GFLOP/s"
-    )
+    peak = peak_gflops()
+    print(f"fastavro.reader: {fastavro_us:.0f} us per alert; sgemm peak: {peak:.0f} GFLOP/s")
     for label, nights, seconds in (
         ("fresh store", [1], replay_s(tonight) - fixed_s),
         ("month-old store", [-29, 1], replay_s(last_month, tonight) - replay_s(last_month)),
     ):
         ours_us, curves = seconds / count * 1e6, stored_curves(scratch, *nights)
         astrorapid_s, ranker_s, gflops = classification_costs(curves)
+        astrorapid_us = astrorapid_s / SAMPLE * 1e6
         print(f"{label}, {len(curves.points) / SAMPLE:.0f} points per object, per alert:")
-        print(
-            f"  replay {ours_us:.1f} us, {fastavro_us / ours_us:.1f} times faster than fastavro.reader"
-        )
-        print(
-            f"  classification {astrorapid_s / SAMPLE * 1e6:.1f} us, {gflops / peak:.0%} of the peak"
-        )
+        print(f"  replay {ours_us:.1f} us; fastavro.reader is {fastavro_us / ours_us:.1f} times it")
+        print(f"  classification {astrorapid_us:.1f} us, {gflops / peak:.0%} of the peak")
         print(f"  ranker {ranker_s / SAMPLE * 1e6:.1f} us")
         if stock_python:
             stock_us = stock_cpu_s(stock_python, curves) / SAMPLE * 1e6
             print(
-                f"  stock astrorapid {stock_us:.0f} us, {stock_us * SAMPLE / 1e6 / astrorapid_s:.0f} times ours"
+                f"  stock astrorapid {stock_us:.0f} us, {stock_us / astrorapid_us:.0f} times ours"
             )
-            print(
-                f"  fastavro and stock astrorapid: {(stock_us + fastavro_us) / ours_us:.0f} times replay"
-            )
+            print(f"  with fastavro: {(stock_us + fastavro_us) / ours_us:.0f} times replay")
     for label, path, alerts in (
         ("a tenth of the files", tenth, count // 10),
         ("a tenth, as .tar.gz", archive_of(tenth), count // 10),

@@ -157,9 +157,9 @@ def main(folder, kafka, redis, count):
             print(f"  start to first verdict: {start_up_s(deployment, worker, packets):.2f} s")
             worker_us, redis_us = backlog_us(deployment, worker, redis, packets)
             replayed_us = replay_us(folder / label, history)
+            print(f"  per alert: worker {worker_us:.0f} us, its Redis {redis_us:.0f} us")
             print(
-                f"  per alert: worker {worker_us:.0f} us, its Redis {redis_us:.0f} us; replay with its "
-                f"Redis {replayed_us:.0f} us; run reaches {replayed_us / worker_us:.0%} of that rate"
+                f"  replay {replayed_us:.0f} us: run has {replayed_us / worker_us:.0%} of its rate"
             )
             for name, alerts, per_s in (
                 ("lone alerts", 100, 4),

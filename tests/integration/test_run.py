@@ -2,7 +2,7 @@ import io
 import json
 import re
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
@@ -143,7 +143,7 @@ def test_nightly_topics_roll_over_and_resume_after_an_outage(tmp_path, kafka, re
         with worker_thread(deployment, lambda: today[0]):
             assert nights_read(2) == [2, 3]
             admin = kafka.admin()
-            admin.delete_topics(["ztf_20230602_programid1"]).popitem()[1].result()
+            wait(admin.delete_topics(["ztf_20230602_programid1"]).values(), 30)
             today[0] = date(2023, 6, 5)  # past a night without a topic
             night(5)
             assert nights_read(3) == [2, 3, 5]
@@ -164,7 +164,7 @@ def test_patterns_and_expired_messages(tmp_path, kafka, redis_server):
         worker.stop()
         kafka.produce(topic, [alert() for _ in range(4)])
         admin = kafka.admin()
-        admin.delete_records([TopicPartition(topic, 0, 4)]).popitem()[1].result()
+        wait(admin.delete_records([TopicPartition(topic, 0, 4)]).values(), 30)
         worker.start()
         wait_until(lambda: metric(worker, 'skipped_offsets_total{feed="alerts"}') == 3)
         assert len(deployment.read("classified")) == 2

@@ -1,25 +1,50 @@
 """The `kilowatch` command."""
 
-import importlib
-import pkgutil
 import sys
 
 import typer
 
-from kilowatch import cli
+from kilowatch.cli import (
+    board,
+    check,
+    classify,
+    demo,
+    explain,
+    gw,
+    lab,
+    listen,
+    notify,
+    photometry,
+    redrive,
+    replay,
+    run,
+)
 from kilowatch.errors import KilowatchError
 
 app = typer.Typer(
-    help="Find kilonovae in the ZTF alert stream.",
+    help="Find kilonovae in the ZTF alert stream. Start with `kilowatch demo`.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # rich would double the time that help takes
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for found in pkgutil.iter_modules(cli.__path__):
-    if found.name not in ("main", "options"):
-        module = importlib.import_module(f"kilowatch.cli.{found.name}")
-        if hasattr(module, "app"):
-            app.add_typer(module.app)
+for command in (
+    demo,
+    run,
+    check,
+    replay,
+    classify,
+    listen,
+    board,
+    notify,
+    explain,
+    redrive,
+    gw,
+    photometry,
+    lab,
+):
+    app.add_typer(command.app)
 
 
 def main() -> None:

@@ -23,7 +23,7 @@ ALERT = 5  # an alert's own measurement
 
 POSITION_STEPS_PER_DEG = 1e7  # ZTF gives positions to seven decimals
 
-# This layout is the stored format: see FORMAT_VERSION before changing it.
+# This layout is the stored format: see stream.connect.FORMAT_VERSION before changing it.
 POINT = np.dtype(
     [
         ("jd", "<f8"),
