@@ -162,7 +162,7 @@ def in_any_format(sample: Sample, rng: Generator) -> Sample:
 def training_sample(
     population: Population, real: RealObjects, count: int, localized: bool, rng: Generator
 ) -> Sample:
-    """About `count` kilonovae, and twice as many other objects."""
+    """About `count` kilonovae, and two to three times as many other objects."""
     real_share, triggered_share = (0.2, 0.9) if localized else (0.8, 0.4)
     sample = joined_samples(
         [
