@@ -15,7 +15,7 @@ from tests.scenes import alert, record, row
 def decode(*payloads):
     packets = PacketDecoder()
     for number, payload in enumerate(payloads):
-        packets.add(payload, number)
+        packets.add(payload, number, np.inf)
     return packets.take()
 
 
@@ -55,7 +55,7 @@ def with_extra_field(kind, value):
 def test_every_real_file_reads_as_in_fastavro(real_files):
     packets = PacketDecoder()
     for path in real_files:
-        packets.add(path.read_bytes(), 0)
+        packets.add(path.read_bytes(), 0, np.inf)
         assert_equal_to_fastavro(path.read_bytes(), packets.take())
     assert len(real_files) >= 862
 
@@ -86,7 +86,7 @@ def test_every_truncation_is_refused_and_leaves_nothing_behind():
     payload, packets = alert(history=[row(-1), row(-2, 20)]), PacketDecoder()
     for length in [*range(0, len(payload) - 300, 97), *range(len(payload) - 300, len(payload))]:
         with pytest.raises(BadInputError, match=r"cut short|empty"):
-            packets.add(payload[:length], 0)
+            packets.add(payload[:length], 0, np.inf)
     assert len(packets.take().rows) == 0
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kilowatch.alerts.checks import NAME, OBJECT_ID, mark_faults
 from kilowatch.alerts.container import Header, read_blocks, read_header
 from kilowatch.alerts.program import CANDIDATE_ROW, COLUMNS, ID_COLUMN, ROW, compile_program
 from kilowatch.alerts.reader import CAUSES, NO_ROOM, read_records
@@ -28,7 +29,8 @@ class DecodedAlerts:
 class PacketDecoder:
     def __init__(self) -> None:
         self._known: list[tuple[Header, Ints]] = []
-        self._rows = np.empty((FULL_BATCH_ROWS + MAX_PACKET_ROWS, len(COLUMNS)))
+        self._table = np.empty((FULL_BATCH_ROWS + MAX_PACKET_ROWS, len(COLUMNS)))
+        self._rows = self._table.view(ROW).reshape(-1)
         self._filled = 0
         self._object_ids: list[bytes] = []
         self._packet_numbers: list[int] = []
@@ -37,39 +39,43 @@ class PacketDecoder:
     def is_full(self) -> bool:
         return self._filled >= FULL_BATCH_ROWS
 
-    def add(self, payload: bytes, packet_number: int) -> None:
-        """Decode a packet, whole or not at all. The decoder must not be full."""
+    def add(self, payload: bytes, packet_number: int, latest_jd: float) -> bool:
+        """Decode a packet, whole or not at all. Returns whether an alert in it has a fault.
+
+        The decoder must not be full.
+        """
         if len(payload) > MAX_PACKET_BYTES:
             raise BadInputError(f"the packet is over the limit of {MAX_PACKET_BYTES:,} bytes")
         header, program = self._program_for(payload)
-        filled, object_ids = self._filled, []
-        rows = self._rows[: filled + MAX_PACKET_ROWS]
+        filled, object_ids, faulty = self._filled, [], False
+        table = self._table[: filled + MAX_PACKET_ROWS]
         for data, start, stop, count in read_blocks(payload, header):
-            first, filled = filled, read_records(data, start, stop, count, program, rows, filled)
+            first, filled = filled, read_records(data, start, stop, count, program, table, filled)
             if filled == NO_ROOM:
                 raise BadInputError(f"the packet has more than {MAX_PACKET_ROWS:,} rows")
             if filled < 0:
                 raise BadInputError(CAUSES[filled])
-            alert_rows = [first] if count == 1 else self._candidate_rows(first, filled)
-            for row in alert_rows:
-                id_start, id_stop = rows[row, ID_COLUMN : ID_COLUMN + 2].tolist()
+            faulty |= mark_faults(self._rows, first, filled, latest_jd)
+            for row in (first,) if count == 1 else self._candidate_rows(first, filled):
+                id_start, id_stop = table.item(row, ID_COLUMN), table.item(row, ID_COLUMN + 1)
                 object_ids.append(data[int(id_start) : int(id_stop)] if id_stop > 0 else b"")
+                if not OBJECT_ID.fullmatch(object_ids[-1]):
+                    self._rows["fault"][row], faulty = NAME, True
         if not object_ids:
             raise BadInputError("cut short: the Avro container holds no record")
         self._filled = filled
         self._object_ids += object_ids
         self._packet_numbers += [packet_number] * len(object_ids)
+        return faulty
 
     def take(self) -> DecodedAlerts:
         """All that was added. The rows are valid until the next `add`."""
-        rows = self._rows[: self._filled].view(ROW)[:, 0]
-        decoded = DecodedAlerts(rows, self._object_ids, self._packet_numbers)
+        decoded = DecodedAlerts(self._rows[: self._filled], self._object_ids, self._packet_numbers)
         self._filled, self._object_ids, self._packet_numbers = 0, [], []
         return decoded
 
     def _candidate_rows(self, start: int, stop: int) -> list[int]:
-        roles = self._rows[start:stop, COLUMNS["role"]]
-        return (start + np.flatnonzero(roles == CANDIDATE_ROW)).tolist()
+        return (start + np.flatnonzero(self._rows["role"][start:stop] == CANDIDATE_ROW)).tolist()
 
     def _program_for(self, payload: bytes) -> tuple[Header, Ints]:
         # One schema version has several texts, so only the header's own bytes identify it.

@@ -14,7 +14,7 @@ from kilowatch.errors import BadInputError
 ROW = np.dtype(
     [
         (name, "i8" if name == "candid" else "f8")
-        for name in ("role", "id_start", "id_stop", *FIELDS)
+        for name in ("role", "id_start", "id_stop", "fault", *FIELDS)
     ]
 )
 COLUMNS = {name: index for index, name in enumerate(ROW.names or ())}
@@ -23,7 +23,7 @@ ID_COLUMN = COLUMNS["id_start"]
 CANDIDATE_ROW, HISTORY_ROW, FORCED_ROW = range(3)
 
 # A step is (operation, the byte that marks a null or -1, column or -1, argument).
-FLOAT, INTEGER, DOUBLE, TEXT, SKIP, UNION, JUMP, BLOCK, NEW_ROW, END_ROW = range(10)
+FLOAT, INTEGER, DOUBLE, TEXT, SKIP, UNION, JUMP, BLOCK, NEW_ROW, END_ROW, SKIP_FLOATS = range(11)
 NONE = -1
 MAX_STEPS = 20_000
 MAX_DEPTH = 40
@@ -99,8 +99,19 @@ class _Compiler:
             self._add(NEW_ROW, argument=HISTORY_ROW if has_magnitude else FORCED_ROW)
         for field in fields:
             self.emit(field["type"], (*path, field["name"]), depth)
+            self._join_skipped_floats(field["type"])
         if is_history:
             self._add(END_ROW)
+
+    def _join_skipped_floats(self, kind: Any) -> None:
+        """Most fields are nullable floats that we do not read: a run of them is one step."""
+        if kind not in (["null", "float"], ["float", "null"]) or self.steps[-1][2] != NONE:
+            return
+        run = [SKIP_FLOATS, NONE, self.steps.pop()[1]]  # its column holds the null's byte
+        if self.steps and self.steps[-1][:3] == run:
+            self.steps[-1][3] += 1
+        else:
+            self.steps.append([*run, 1])
 
     def _repeated(self, schema: Any, path: tuple[str, ...], depth: int) -> None:
         start = len(self.steps)

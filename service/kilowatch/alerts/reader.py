@@ -75,7 +75,16 @@ def read_records(
                 if branch != 2 - null_byte:
                     return BAD_BRANCH
 
-            if operation == op.FLOAT or operation == op.DOUBLE:
+            if operation == op.SKIP_FLOATS:
+                steps_left -= argument
+                for _ in range(argument):
+                    if position >= stop:
+                        return OVERRUN
+                    branch = data[position]
+                    if branch | 2 != 2:
+                        return BAD_BRANCH
+                    position += 1 if branch == column else 5
+            elif operation == op.FLOAT or operation == op.DOUBLE:
                 size = 4 if operation == op.FLOAT else 8
                 if column != NONE and position + size <= stop:
                     bits = 0

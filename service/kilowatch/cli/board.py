@@ -38,7 +38,7 @@ def board(
     ] = None,
     config: Config = None,
 ) -> None:
-    """Serve a read-only web page of events, candidates and light curves."""
+    """Serve a web page of events, candidates and light curves."""
     from kilowatch.board.server import is_loopback, listen, serve_board
     from kilowatch.settings import load_settings
     from kilowatch.stream.connect import connect_store

@@ -12,7 +12,7 @@ MAX_LINE = 600
 
 @app.command()
 def check(config: Config = None, json: Json = False) -> None:
-    """Test the settings, Kafka and Redis, and say how to mend each problem. Exits 1 on one."""
+    """Test the settings, Kafka and Redis. Says how to mend each problem, and exits 1 on one."""
     from json import dumps
 
     from kilowatch.settings import load_settings

@@ -104,7 +104,7 @@ def demo(
     port: Port = DEFAULT_PORT,
     config: Config = None,
 ) -> None:
-    """Rehearse the search after a merger on simulated alerts, with no set-up."""
+    """Rehearse a search on simulated alerts, with no set-up."""
     if feed and board:
         raise KilowatchError(
             "choose one of --feed and --board; `kilowatch board` shows a fed night"

@@ -29,7 +29,7 @@ def explain(
     json: Json = False,
     config: Config = None,
 ) -> None:
-    """Show an object's curve and verdict, and why it is or is not a candidate of each event."""
+    """Say why an object is, or is not, a candidate. Shows its curve and its verdict too."""
     import msgspec
 
     from kilowatch.settings import load_settings

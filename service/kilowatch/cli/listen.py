@@ -58,7 +58,7 @@ def listen(
     ] = None,
     config: Config = None,
 ) -> None:
-    """Follow an output topic, as a live ranked table or as JSON lines."""
+    """Follow an output topic, as a live table or as JSON lines."""
     from kilowatch.cli import terminal
     from kilowatch.cli.live_table import Filters, RankedTable
     from kilowatch.settings import load_settings

@@ -25,7 +25,7 @@ def notify(
     ] = False,
     config: Config = None,
 ) -> None:
-    """Send a message when an object crosses your threshold, or a candidate is withdrawn."""
+    """Send a message when something changes. That is a threshold crossed, or a withdrawal."""
     from kilowatch.notify.endpoints import open_endpoints
     from kilowatch.notify.messages import Message
     from kilowatch.notify.notifier import run_notifier

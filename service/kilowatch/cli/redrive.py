@@ -24,7 +24,7 @@ def redrive(
     ] = None,
     config: Config = None,
 ) -> None:
-    """Read dead-lettered input again from its origin, and publish what now succeeds."""
+    """Read dead-lettered input again. What now succeeds is published."""
     from kilowatch.settings import load_settings
     from kilowatch.stream import redrive as redriving
     from kilowatch.stream.publishing import open_pipeline

@@ -24,7 +24,7 @@ def run(
         ),
     ] = None,
 ) -> None:
-    """Run the service: alerts and notices in, verdicts and candidates out."""
+    """Run the service. Alerts and notices in, verdicts and candidates out."""
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())

@@ -42,7 +42,9 @@ class Alert(msgspec.Struct):
 def is_notice(payload: bytes) -> bool:
     """True for a JSON object, or an Avro container whose schema is a notice's. It may be broken."""
     if payload.startswith(MAGIC):
-        return payload.find(b'"superevent_id"', 0, _SCHEMA_SEARCH_BYTES) >= 0
+        # An alert's schema names objectId early, which spares it the longer search.
+        is_alert = payload.find(b'"objectId"', 0, _SCHEMA_SEARCH_BYTES) >= 0
+        return not is_alert and payload.find(b'"superevent_id"', 0, _SCHEMA_SEARCH_BYTES) >= 0
     return payload[:256].removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{")
 
 

@@ -29,7 +29,7 @@ NO_VETTING = bytes(VETTING_VALUES.itemsize)
 _SWAP = """
 local changed = {}
 for n, key in ipairs(KEYS) do
-  if redis.call('GETRANGE', key, 0, 3) == ARGV[3 * n - 2] then
+  if redis.call('GETRANGE', key, '0', '3') == ARGV[3 * n - 2] then
     redis.call('SET', key, ARGV[3 * n - 1], 'EX', ARGV[3 * n])
   else
     changed[#changed + 1] = n

@@ -2,7 +2,7 @@
 
 import os
 import tarfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -15,6 +15,7 @@ from kilowatch.stream.pipeline import Packet
 
 ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar")
 PACKET_SUFFIXES = (".avro", ".json")
+USUAL_PACKET_BYTES = 100_000
 MEMBER_MARK = "//"  # in an origin, between an archive's path and its member's name
 
 
@@ -58,20 +59,32 @@ def _read_archive(path: str, file: IO[bytes], advance: Callable[[int], None]) ->
             raise tarfile.ReadError("a member's header is damaged")
 
 
-def read_file(
-    path: str, advance: Callable[[int], None] = lambda _: None
+def _read_packet(path: str) -> bytes:
+    """Python's file objects would cost a tenth of an alert's whole way."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        payload = os.read(descriptor, USUAL_PACKET_BYTES)
+        while len(payload) <= MAX_PACKET_BYTES and (more := os.read(descriptor, len(payload))):
+            payload += more
+        return payload
+    finally:
+        os.close(descriptor)
+
+
+def read_files(
+    paths: Iterable[str], advance: Callable[[int], None] = lambda _: None
 ) -> Iterator[Packet | Unreadable]:
     """Of an oversized packet, just enough to refuse it. `advance` is told of the bytes read."""
-    try:
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123  # Path costs 5 us a file
+    for path in paths:
+        try:
             if path.lower().endswith(ARCHIVE_SUFFIXES):
-                yield from _read_archive(path, file, advance)
-                return
-            size = os.fstat(file.fileno()).st_size
-            yield Packet(file.read(min(size, MAX_PACKET_BYTES + 1)) if size else file.read(), path)
-            advance(size)
-    except (OSError, EOFError, tarfile.TarError, isal_zlib.error) as error:
-        yield Unreadable(path, f"cannot read the file to its end: {error}")
+                with Path(path).open("rb") as file:
+                    yield from _read_archive(path, file, advance)
+            else:
+                yield Packet(payload := _read_packet(path), path)
+                advance(len(payload))
+        except (OSError, EOFError, tarfile.TarError, isal_zlib.error) as error:
+            yield Unreadable(path, f"cannot read the file to its end: {error}")
 
 
 def read_whole(path: Path) -> bytes:

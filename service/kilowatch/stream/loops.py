@@ -26,6 +26,7 @@ from kilowatch.stream.pipeline import Packet, Pipeline
 
 RETRY_S = 0.5
 CHECK_EVERY_S = 3
+ALERTS_PER_POLL = 500  # their packets stay in memory until they are committed
 NOTICES_PER_POLL = 10
 COMMITS_KEPT_NIGHTS = 60  # how far back to look for a group's last commit
 
@@ -136,7 +137,7 @@ class AlertLoop(Loop):
         self._settings = settings = shared.settings.alerts
         group = shared.group_id(settings.kafka, shared.settings.output.prefix)
         feed = Feed(settings.kafka, group, shared.since)
-        super().__init__(shared, pipeline, feed, settings.batch_size)
+        super().__init__(shared, pipeline, feed, min(settings.batch_size, ALERTS_PER_POLL))
         self._first_night: date | None = None
 
     def _subscribe(self) -> None:

@@ -35,9 +35,10 @@ from kilowatch.stream.metrics import Metrics
 from kilowatch.stream.sinks import Sink
 from kilowatch.times import jd_from_time, latest_possible_jd
 
-MAX_BATCH_BYTES = 64_000_000
+MAX_HELD_BYTES = 64_000_000
 
 log = structlog.get_logger(__name__)
+_Faults = list[tuple[int, str]]  # packet number and cause
 NoticeOutcome = Literal["active", "skipped", "retracted", "superseded", "mock", "dead-lettered"]
 
 
@@ -115,29 +116,32 @@ class Pipeline:
             unreadable += self._process_batch(*self._decode_batch(chain([first], remaining)))
         return unreadable
 
-    def _decode_batch(
-        self, packets: Iterator[Packet]
-    ) -> tuple[list[Packet], list[tuple[int, str]]]:
-        batch: list[Packet] = []
-        faults = []
-        held_bytes = 0
-        with self._metrics.stage("decode"):
-            for packet in islice(packets, self.settings.alerts.batch_size):
-                try:
-                    self._decoder.add(packet.payload, len(batch))
-                except BadInputError as error:
-                    faults.append((len(batch), str(error)))
-                batch.append(packet)
-                held_bytes += len(packet.payload)
-                if held_bytes > MAX_BATCH_BYTES or self._decoder.is_full:
-                    break
-        return batch, faults
+    def _decode_batch(self, packets: Iterator[Packet]) -> tuple[dict[int, Packet], _Faults]:
+        """Returns, by their number, the packets that may need a dead letter, and those that do.
 
-    def _process_batch(self, packets: list[Packet], faults: list[tuple[int, str]]) -> int:
+        The others are let go at once: to hold a batch of them costs more than to decode it.
+        """
+        doubtful: dict[int, Packet] = {}
+        faults: _Faults = []
+        held_bytes, latest_jd = 0, latest_possible_jd()
+        with self._metrics.stage("decode"):
+            for number, packet in enumerate(islice(packets, self.settings.alerts.batch_size)):
+                try:
+                    faulty = self._decoder.add(packet.payload, number, latest_jd)
+                except BadInputError as error:
+                    faulty = True
+                    faults.append((number, str(error)))
+                if faulty:
+                    doubtful[number] = packet
+                    held_bytes += len(packet.payload)
+                if held_bytes > MAX_HELD_BYTES or self._decoder.is_full:
+                    break
+        return doubtful, faults
+
+    def _process_batch(self, packets: dict[int, Packet], faults: _Faults) -> int:
         settings, stage = self.settings, self._metrics.stage
         with stage("vet"):
-            decoded, latest_jd = self._decoder.take(), latest_possible_jd()
-            alerts = make_batch(decoded, settings.alerts.programids, settings.vetting, latest_jd)
+            alerts = make_batch(self._decoder.take(), settings.alerts.programids, settings.vetting)
         with stage("store"):
             self.prepare()
             curves = self.store.curves.merge(alerts.object_ids, alerts.points, alerts.vetting)

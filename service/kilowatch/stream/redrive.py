@@ -11,7 +11,7 @@ from typing import Literal
 from kilowatch.records import DeadLetter
 from kilowatch.settings import Settings
 from kilowatch.stream.codec import decode_record
-from kilowatch.stream.files import MEMBER_MARK, read_file, read_whole
+from kilowatch.stream.files import MEMBER_MARK, read_files, read_whole
 from kilowatch.stream.lookup import read_message, read_whole_topic, reader
 from kilowatch.stream.pipeline import Packet, Pipeline
 
@@ -34,7 +34,7 @@ def letters_in_file(path: Path) -> list[DeadLetter]:
 
 
 def _from_file(origin: str) -> Packet | None:
-    found = read_file(origin.partition(MEMBER_MARK)[0])
+    found = read_files([origin.partition(MEMBER_MARK)[0]])
     return next((p for p in found if isinstance(p, Packet) and p.origin == origin), None)
 
 

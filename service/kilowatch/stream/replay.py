@@ -1,15 +1,17 @@
 """The pipeline over files, in a store of its own."""
 
+import gc
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
+from typing import cast
 
 from kilowatch.gw.notices import Notice, is_notice
 from kilowatch.settings import Settings
 from kilowatch.stream.connect import connect_store
-from kilowatch.stream.files import Unreadable, read_file
+from kilowatch.stream.files import Unreadable, read_files
 from kilowatch.stream.metrics import Funnel, Metrics
 from kilowatch.stream.pipeline import NoticeOutcome, Packet, Pipeline, Science
 from kilowatch.stream.sinks import FileSink
@@ -40,12 +42,12 @@ def replay(
     metrics, science, notices = Metrics(), Science.load(settings), Counter[NoticeOutcome]()
     with connect_store(settings, temporary=True) as store, FileSink(out) as sink:
         pipeline = Pipeline(settings, science, store, sink, metrics, refill=lambda: None)
+        gc.freeze()  # what was imported lives for ever: spare the collector the visits
         if first:
             notices[pipeline.apply_notice(first)] += 1
-        items = (item for path in files for item in read_file(path, advance))
-        for are_alerts, group in groupby(items, _is_alert):
+        for are_alerts, group in groupby(read_files(files, advance), _is_alert):
             if are_alerts:
-                pipeline.process_alerts(item for item in group if isinstance(item, Packet))
+                pipeline.process_alerts(cast(Iterable[Packet], group))
                 continue
             for item in group:
                 if isinstance(item, Unreadable):
