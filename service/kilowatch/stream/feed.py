@@ -19,6 +19,7 @@ from kilowatch.stream.kafka import Properties, consumer_config, new_client
 
 IDLE_WAIT_S = 0.1
 GATHER_S = 0.005  # after a first message: enough for a burst to fill a batch
+CHUNK = 50
 TIMEOUT_S = 5
 # A nightly topic that does not exist yet, or no longer.
 ROUTINE = (
@@ -76,8 +77,11 @@ class Feed:
 
     def poll(self, count: int) -> list[Message]:
         messages = self._consumer.consume(1, IDLE_WAIT_S)
-        if messages and count > 1:
-            messages += self._consumer.consume(count - 1, GATHER_S)
+        # A few at a time: librdkafka keeps its own copy of each until the call returns.
+        while messages and (wanted := min(count - len(messages), CHUNK)):
+            messages += (chunk := self._consumer.consume(wanted, GATHER_S))
+            if len(chunk) < wanted:
+                break
         return [message for message in messages if not self._is_error(message)]
 
     def _is_error(self, message: Message) -> bool:

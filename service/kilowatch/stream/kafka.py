@@ -77,8 +77,8 @@ def consumer_config(properties: Properties, group_id: str) -> dict[str, Any]:
         "auto.commit.interval.ms": 1000,
         "fetch.queue.backoff.ms": 10,
         "fetch.wait.max.ms": 100,
-        "queued.max.messages.kbytes": 32_768,
-        "fetch.max.bytes": 2 * MAX_MESSAGE_BYTES,
+        "queued.max.messages.kbytes": 16_384,
+        "fetch.max.bytes": MAX_MESSAGE_BYTES,
     }
     if client_config(properties).get("group.protocol") != "consumer":
         defaults["partition.assignment.strategy"] = "cooperative-sticky"

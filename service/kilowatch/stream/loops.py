@@ -88,6 +88,7 @@ class Loop(ABC):
                 pending += messages
                 if messages or not pending:
                     shared.metrics.received(self.name, _timestamps_ms(pending))
+                del messages  # or they would stay in memory during the next poll
                 if pending and self._finish(pending):
                     pending = []
 

@@ -1,6 +1,8 @@
 """The service: a thread for alerts, one for notices, and one that watches the servers."""
 
+import ctypes
 import gc
+import platform
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +23,7 @@ from kilowatch.stream.publishing import kafka_pipeline, output_admin
 from kilowatch.stream.topics import ensure_topics, output_topics
 
 RETRY_S = 1
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 class _Watchman:
@@ -80,6 +83,14 @@ class _Watchman:
         metrics.set_active(len(active), sum(store.events.count_candidates(active)))
 
 
+def _keep_freed_memory() -> None:
+    """glibc would hand each batch's packets back to the kernel, and fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_TRIM_THRESHOLD, 64 << 20)
+        libc.mallopt(M_MMAP_THRESHOLD, 16 << 20)
+
+
 def run_worker(
     settings: Settings,
     store: Store,
@@ -90,6 +101,7 @@ def run_worker(
     today: Callable[[], date] = utc_today,
 ) -> None:
     """Until `stop` is set and the batch in hand is done. A failure in any thread stops them all."""
+    _keep_freed_memory()
     metrics, science = metrics or Metrics(), Science.load(settings)
     metrics.set_build(*science.classifier.model_names)
     loops: list[type[AlertLoop | NoticeLoop]] = [AlertLoop]
