@@ -126,14 +126,15 @@ def memory_over(deployment, worker, packets, count):
             )
 
 
-def bytes_per_object(redis, count=20_000):
+def bytes_per_object(redis, count=100_000):
     """With 30 points, of which one is an alert that passed vetting and so is indexed."""
     redis.client.flushall()
     history = [row(-days, 19 if days % 2 else None) for days in range(29)]
+    template = alert("ZTF_________", history=history)
+    before = redis.client.info("memory")["used_memory"]
     with quiet_scene(redis.url) as scene:
-        scene.send(alert())
-        before = redis.client.info("memory")["used_memory"]
-        scene.send(*(alert(f"ZTF{number:09}", history=history) for number in range(count)))
+        names = (b"ZTF%09d" % number for number in range(count))
+        scene.send(*(template.replace(b"ZTF_________", name) for name in names))
     return (redis.client.info("memory")["used_memory"] - before) / count
 
 

@@ -6,6 +6,7 @@ Whichever comes second sees both, so no pair is missed.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import groupby
@@ -82,12 +83,12 @@ class Tracker:
 
     def look_back(self, event_id: str) -> Iterator[Changes]:
         """Judge again all that the event's stored revision could admit or withdraw."""
+        self._refresh(self._events.state())
         while event := self._events.event(event_id):
-            try:
+            with suppress(StaleRevisionError):
                 yield from self._look_back(event)
-                return
-            except StaleRevisionError:
-                continue
+                break
+        self._skymap.cache_clear()  # the thread that handles notices needs none of them again
 
     def _look_back(self, event: Event) -> Iterator[Changes]:
         names = self._events.announced(event.event_id)
