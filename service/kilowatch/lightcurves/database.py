@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import hiredis
 import redis
 from redis.backoff import NoBackoff
 from redis.exceptions import OutOfMemoryError, RedisClusterException
@@ -37,6 +38,13 @@ def _unavailable_on_failure() -> Iterator[None]:
         raise UnavailableError(f"cannot use the store: {cause[:200]}") from None
 
 
+class _Packer:
+    """redis-py would first convert each argument in Python, which hiredis does itself."""
+
+    def pack(self, name: str | bytes, *arguments: Any) -> list[bytes]:
+        return [hiredis.pack_command((*name.split(), *arguments))]
+
+
 class Database:
     """Safe to share between threads. It connects on first use, and again after any failure."""
 
@@ -61,6 +69,7 @@ class Database:
                 socket_connect_timeout=TIMEOUT_S,
                 retry=Retry(NoBackoff(), 1),  # for a stale connection; every command is repeatable
                 protocol=2,
+                command_packer=_Packer(),
             )
         return self._client
 

@@ -24,6 +24,8 @@ SHARDS = 16
 CHECKSUM_BYTES = 4
 POINTS_OFFSET = CHECKSUM_BYTES + VETTING_VALUES.itemsize
 NO_VETTING = bytes(VETTING_VALUES.itemsize)
+# For each shard in use, its objects' places in a list of names, and their keys.
+_Shards = list[tuple[list[int], list[str]]]
 
 # Three arguments a key: the checksum that was read, the new value, its lifetime.
 _SWAP = """
@@ -60,10 +62,10 @@ class CurveStore:
 
     def load(self, object_ids: Sequence[str]) -> Curves:
         """An unknown object has an empty curve."""
-        return _curves(self._read(object_ids))
+        return _curves(self._read(self._shards(object_ids)))
 
     def latest_vetting(self, object_id: str) -> Records | None:
-        values = self._read([object_id])[0][CHECKSUM_BYTES:POINTS_OFFSET]
+        values = self._read(self._shards([object_id]))[0][CHECKSUM_BYTES:POINTS_OFFSET]
         return None if values in (b"", NO_VETTING) else np.frombuffer(values, VETTING_VALUES)[0]
 
     def merge(
@@ -81,21 +83,19 @@ class CurveStore:
             ):
                 new_vetting[owner] = max(new_vetting[owner], values)
 
-        stored = self._read(names)
-        unwritten = list(range(len(names)))
+        unwritten, shards = list(range(len(names))), self._shards(names)
+        stored = self._read(shards)
         while True:
             grown = grow_curves(_curves(stored), additions, np.array(owners, np.int64))
             final = grown.take(last_steps[unwritten])
             swaps = self._swaps(
                 final, [stored[n] for n in unwritten], [new_vetting[n] for n in unwritten]
             )
-            raced = self._write([names[n] for n in unwritten], list(swaps))
-            unwritten = [unwritten[n] for n in raced]
+            unwritten = [unwritten[n] for n in self._write(shards, list(swaps))]
             if not unwritten:
                 return grown
-            for owner, value in zip(
-                unwritten, self._read([names[n] for n in unwritten]), strict=True
-            ):
+            shards = self._shards([names[n] for n in unwritten])
+            for owner, value in zip(unwritten, self._read(shards), strict=True):
                 stored[owner] = value
 
     def add_origins(self, origins: set[str]) -> None:
@@ -130,8 +130,7 @@ class CurveStore:
             checksum = isal_zlib.crc32(body).to_bytes(CHECKSUM_BYTES)
             yield old[:CHECKSUM_BYTES], checksum + body, self._lifetimes[passed]
 
-    def _shards(self, object_ids: Sequence[str]) -> list[tuple[list[int], list[str]]]:
-        """For each shard in use, its objects' places in the list, and their keys."""
+    def _shards(self, object_ids: Sequence[str]) -> _Shards:
         places = defaultdict(list)
         for place, name in enumerate(object_ids):
             places[isal_zlib.crc32(name.encode()) % SHARDS].append(place)
@@ -140,18 +139,16 @@ class CurveStore:
             for shard, members in places.items()
         ]
 
-    def _read(self, object_ids: Sequence[str]) -> list[bytes]:
-        shards = self._shards(object_ids)
+    def _read(self, shards: _Shards) -> list[bytes]:
         replies = self._database.run([("MGET", *keys) for _, keys in shards])
-        values = [b""] * len(object_ids)
+        values = [b""] * sum(map(len, replies))
         for (places, _), reply in zip(shards, replies, strict=True):
             for place, value in zip(places, reply, strict=True):
                 values[place] = value or b""
         return values
 
-    def _write(self, object_ids: list[str], swaps: list[tuple[bytes, bytes, bytes]]) -> list[int]:
+    def _write(self, shards: _Shards, swaps: list[tuple[bytes, bytes, bytes]]) -> list[int]:
         """Returns the places of the objects that another worker changed in the meantime."""
-        shards = self._shards(object_ids)
         replies = self._database.run(
             [
                 script(_SWAP, keys, [part for place in places for part in swaps[place]])
