@@ -12,7 +12,9 @@ from kilowatch.lab.packets import alert_record, packet
 from kilowatch.settings import settings_from
 from kilowatch.stream.connect import connect_store
 from kilowatch.stream.metrics import Metrics
-from kilowatch.stream.pipeline import Packet, Pipeline, Science
+from kilowatch.stream.packets import Packet
+from kilowatch.stream.pipeline import Pipeline
+from kilowatch.stream.science import Science
 from kilowatch.stream.sinks import FileSink
 from kilowatch.times import jd_from_time
 

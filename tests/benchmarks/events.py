@@ -18,7 +18,7 @@ import structlog
 from kilowatch.gw.notices import notice_from_skymap, parse_notice
 from kilowatch.gw.skymap import pixels_at
 from kilowatch.lab.notices import as_json, notice_record
-from kilowatch.stream.pipeline import Packet
+from kilowatch.stream.packets import Packet
 from kilowatch.stream.sinks import FileSink
 from tests.benchmarks.stream import data_folder, map_files, night
 from tests.integration.deployment import Deployment

@@ -15,7 +15,7 @@ import numpy as np
 import structlog
 from confluent_kafka import Consumer, Producer, TopicPartition
 
-from kilowatch.stream.pipeline import Packet
+from kilowatch.stream.packets import Packet
 from tests.benchmarks.events import quiet_scene, redis_cpu_s
 from tests.benchmarks.replay import command_cost
 from tests.benchmarks.stream import night, notices, write_files

@@ -7,7 +7,7 @@ import pytest
 
 from kilowatch.lab.notices import skymap_fits
 from kilowatch.stream.codec import encode_json
-from kilowatch.stream.pipeline import Packet, dead_letter
+from kilowatch.stream.packets import Packet, dead_letter
 from tests.integration.deployment import Deployment
 from tests.scenes import HERE, MERGER, MERGER_JD, alert, notice, row, standing
 from tests.servers import RedisServer

@@ -67,9 +67,9 @@ def vet_surroundings(candidates: Records, settings: VettingSettings) -> tuple[By
     """The further vetoes, and the flags, of each alert's own detection."""
     scores = _bright_neighbour_scores(candidates, settings)
     star_like = candidates["sgscore1"] > _limit(settings.star_score)
-    vetoes = {
+    vetoes: dict[Veto, Bools] = {
         Veto.STAR: star_like & _within(candidates["distpsnr1"], settings.star_arcsec),
-        Veto.BRIGHT_STAR: (scores > _limit(settings.bright_star_score)).any(axis=1),
+        Veto.BRIGHT_STAR: np.any(scores > _limit(settings.bright_star_score), axis=1),
     }
     near_asteroid, asteroid = _asteroid_match(candidates, settings)
     start_jd = candidates["jdstarthist"]

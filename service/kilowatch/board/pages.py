@@ -22,7 +22,7 @@ from kilowatch.records import Candidate, Event, Verdict
 from kilowatch.settings import Settings
 from kilowatch.stream.connect import Store
 from kilowatch.stream.explain import explain
-from kilowatch.stream.pipeline import Science
+from kilowatch.stream.science import Science
 from kilowatch.times import jd_from_unix
 
 TOP_EVENTS = 6

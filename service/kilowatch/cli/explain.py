@@ -35,7 +35,7 @@ def explain(
     from kilowatch.settings import load_settings
     from kilowatch.stream import explain as explaining
     from kilowatch.stream.connect import open_store
-    from kilowatch.stream.pipeline import Science
+    from kilowatch.stream.science import Science
 
     settings = load_settings(config)
     with open_store(settings) as store:

@@ -15,7 +15,7 @@ from kilowatch.lightcurves.points import Curves, Veto
 from kilowatch.records import Candidate, Event, Verdict
 from kilowatch.settings import Settings
 from kilowatch.stream.connect import Store
-from kilowatch.stream.pipeline import Science
+from kilowatch.stream.science import Science
 
 KIND_NAMES = {
     pt.LIMIT: "limit",

@@ -11,7 +11,7 @@ from isal import igzip, isal_zlib
 from kilowatch.alerts.decoder import MAX_PACKET_BYTES
 from kilowatch.errors import BadInputError, KilowatchError
 from kilowatch.gw.fits_table import MAX_FILE_BYTES
-from kilowatch.stream.pipeline import Packet
+from kilowatch.stream.packets import Packet
 
 ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar")
 PACKET_SUFFIXES = (".avro", ".json")

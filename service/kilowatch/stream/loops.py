@@ -22,7 +22,8 @@ from kilowatch.stream.health import OK, Health
 from kilowatch.stream.kafka import Properties
 from kilowatch.stream.metrics import Metrics
 from kilowatch.stream.nights import DAY, MAX_NIGHTS_BEHIND, first_night, nightly_topics
-from kilowatch.stream.pipeline import Packet, Pipeline
+from kilowatch.stream.packets import Packet
+from kilowatch.stream.pipeline import Pipeline
 
 RETRY_S = 0.5
 CHECK_EVERY_S = 3

@@ -4,34 +4,29 @@ Each method returns only when its outputs are safe, and can be repeated after an
 caller that commits afterwards loses nothing, and a repeat has the same ids.
 """
 
-import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain, islice
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import structlog
 
 from kilowatch.alerts.batch import make_batch
 from kilowatch.alerts.decoder import PacketDecoder
-from kilowatch.arrays import Floats, Records
-from kilowatch.classify.classifier import Classifier
-from kilowatch.classify.context import Context
-from kilowatch.classify.verdicts import build_verdicts, host_redshifts, stored_detections
+from kilowatch.arrays import Floats
 from kilowatch.errors import BadInputError, UnavailableError
-from kilowatch.gw.hosts import HostCatalogue
 from kilowatch.gw.notices import Notice, parse_notice
 from kilowatch.gw.store import State
 from kilowatch.gw.tracker import Changes, Tracker
 from kilowatch.gw.watch import apply_watch_settings
-from kilowatch.lightcurves.merge import until
-from kilowatch.lightcurves.points import Curves, positions_deg
-from kilowatch.records import SCHEMA_VERSION, DeadLetter, Record, Verdict
+from kilowatch.lightcurves.points import Curves
+from kilowatch.records import DeadLetter, Record, Verdict
 from kilowatch.settings import Settings
 from kilowatch.stream.connect import Store
 from kilowatch.stream.metrics import Metrics
+from kilowatch.stream.packets import Packet, dead_letter
+from kilowatch.stream.science import Science
 from kilowatch.stream.sinks import Sink
 from kilowatch.times import jd_from_time, latest_possible_jd
 
@@ -40,40 +35,6 @@ MAX_HELD_BYTES = 64_000_000
 log = structlog.get_logger(__name__)
 _Faults = list[tuple[int, str]]  # packet number and cause
 NoticeOutcome = Literal["active", "skipped", "retracted", "superseded", "mock", "dead-lettered"]
-
-
-class Packet(NamedTuple):
-    payload: bytes
-    origin: str  # a path, or topic:partition:offset
-
-
-@dataclass(frozen=True)
-class Science:
-    """Loaded once, and shared between threads."""
-
-    classifier: Classifier
-    hosts: HostCatalogue
-
-    @classmethod
-    def load(cls, settings: Settings) -> "Science":
-        return cls(Classifier(settings.classifier), HostCatalogue.load(settings.hosts))
-
-    def verdicts(
-        self, object_ids: Sequence[str], points: Records, curves: Curves, origins: Sequence[str]
-    ) -> list[Verdict]:
-        """A verdict on each detection, from the part of its curve that is no later than it."""
-        hosts = self.hosts.match(*positions_deg(points))
-        context = Context.unknown(len(points))
-        context.redshift[:] = host_redshifts(hosts)
-        classification = self.classifier.classify(until(curves, points["jd"]), context)
-        return build_verdicts(stored_detections(object_ids, points, origins, hosts), classification)
-
-
-def dead_letter(kind: Literal["alert", "notice"], packet: Packet, reason: str) -> DeadLetter:
-    sha256 = hashlib.sha256(packet.payload).hexdigest()
-    origin = packet.origin.encode(errors="backslashreplace").decode()
-    identity = hashlib.sha256(f"{origin} {sha256}".encode()).hexdigest()[:24]
-    return DeadLetter(identity, SCHEMA_VERSION, kind, reason, origin, len(packet.payload), sha256)
 
 
 class Pipeline:

@@ -11,8 +11,9 @@ from kilowatch.stream.connect import Store, open_store
 from kilowatch.stream.kafka import client_config, new_client
 from kilowatch.stream.logs import configure_logging
 from kilowatch.stream.metrics import Metrics
-from kilowatch.stream.pipeline import Pipeline, Science
+from kilowatch.stream.pipeline import Pipeline
 from kilowatch.stream.restore import refill_store
+from kilowatch.stream.science import Science
 from kilowatch.stream.sinks import KafkaSink
 from kilowatch.stream.topics import ensure_topics
 

@@ -13,7 +13,8 @@ from kilowatch.settings import Settings
 from kilowatch.stream.codec import decode_record
 from kilowatch.stream.files import MEMBER_MARK, read_files, read_whole
 from kilowatch.stream.lookup import read_message, read_whole_topic, reader
-from kilowatch.stream.pipeline import Packet, Pipeline
+from kilowatch.stream.packets import Packet
+from kilowatch.stream.pipeline import Pipeline
 
 KAFKA_ORIGIN = re.compile(r"([\w.-]+):(\d{1,9}):(\d{1,18})")
 Outcome = Literal["recovered", "still unreadable", "gone from its origin"]

@@ -13,7 +13,9 @@ from kilowatch.settings import Settings
 from kilowatch.stream.connect import connect_store
 from kilowatch.stream.files import Unreadable, read_files
 from kilowatch.stream.metrics import Funnel, Metrics
-from kilowatch.stream.pipeline import NoticeOutcome, Packet, Pipeline, Science
+from kilowatch.stream.packets import Packet
+from kilowatch.stream.pipeline import NoticeOutcome, Pipeline
+from kilowatch.stream.science import Science
 from kilowatch.stream.sinks import FileSink
 
 

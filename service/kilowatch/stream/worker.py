@@ -18,8 +18,8 @@ from kilowatch.stream.connect import Store
 from kilowatch.stream.health import Health, serve
 from kilowatch.stream.loops import CHECK_EVERY_S, AlertLoop, NoticeLoop, Shared, utc_today
 from kilowatch.stream.metrics import Metrics
-from kilowatch.stream.pipeline import Science
 from kilowatch.stream.publishing import kafka_pipeline, output_admin
+from kilowatch.stream.science import Science
 from kilowatch.stream.topics import ensure_topics, output_topics
 
 RETRY_S = 1
