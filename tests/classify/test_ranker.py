@@ -304,6 +304,29 @@ def test_the_fade_rate_is_the_current_one_and_reaches_across_a_gap():
     assert later.fade_rate_mag_per_day == pytest.approx(0.05, abs=1e-5)
 
 
+@pytest.mark.parametrize("bands", [(R,), (G, R)])
+@pytest.mark.parametrize(
+    "mags, expected",
+    [
+        ([20, 19], -1),
+        ([21, 19, 20], 1),
+        ([21, 20, 19, 19.5, 20], 0.5),
+        ([18.5, 19.5, 20.5, 19.4, 18.3], -1.1),
+    ],
+)
+def test_the_fade_rate_is_measured_from_the_last_turn(bands, mags, expected):
+    rows = [detection(n + 0.04 * b, b, mag) for n, mag in enumerate(mags) for b in bands]
+    assert rank(curve(*rows)).fade_rate_mag_per_day == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_band_seen_only_on_the_rise_does_not_dilute_the_fade_rate():
+    rows = [detection(0, I, 21), detection(1, I, 19)]
+    rows += [detection(night + 0.1, R, mag, 0.1) for night, mag in enumerate([21, 19, 20])]
+    ranking = rank(curve(*rows))
+    assert ranking.fade_rate_mag_per_day == pytest.approx(1, abs=1e-5)
+    assert ranking.fade_rate_err_mag_per_day == pytest.approx(0.1 * np.sqrt(2))
+
+
 def test_what_cannot_be_measured_is_unknown():
     ranking = rank(curve(detection(0, G, 19), detection(2, R, 19.5)))
     unknown = [ranking.fade_rate_mag_per_day, ranking.color_g_r_mag, ranking.last_limit_mag]

@@ -88,3 +88,19 @@ def gather_episode(
         rows[count, ERROR] = error
         count += 1
     return count
+
+
+@compiled
+def measured_span(rows: Floats, count: int) -> tuple[int, int, int]:
+    """The rows of the first and last measurement (-1 without any), and how many rows count.
+
+    A limit counts up to the instant of the last measurement.
+    """
+    first = last = -1
+    counted = 0
+    for row in range(count):
+        if rows[row, ERROR] > 0:
+            first, last = row if first < 0 else first, row
+        if last >= 0 and rows[row, DAYS] == rows[last, DAYS]:
+            counted = row + 1
+    return first, last, counted

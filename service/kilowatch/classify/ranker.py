@@ -9,6 +9,7 @@ import numpy as np
 
 from kilowatch.arrays import Floats, Floats32, Ints, compiled
 from kilowatch.classify.context import Context
+from kilowatch.classify.evidence import EVIDENCE_FIELDS
 from kilowatch.classify.features import FEATURE_COUNT, HAS_DETECTION, REBRIGHTENING, describe
 from kilowatch.errors import BadInputError
 from kilowatch.lightcurves.points import Curves
@@ -142,4 +143,5 @@ class Ranker:
         priority = _calibrated(scores, self._weights.knots[BLIND])
         if localized.any():
             priority[localized] = _calibrated(scores[localized], self._weights.knots[LOCALIZED])
-        return Ranking(priority * description.features[:, HAS_DETECTION], *description.evidence)
+        evidence = {name: description.evidence[name] for name in EVIDENCE_FIELDS}
+        return Ranking(priority * description.features[:, HAS_DETECTION], **evidence)
