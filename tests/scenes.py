@@ -1,7 +1,9 @@
 """Generated alerts and notices, and a pipeline whose output can be looked at."""
 
+import io
 import itertools
 import json
+import tarfile
 from collections import defaultdict
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
@@ -46,6 +48,16 @@ _fits = cache(skymap_fits)
 def notice(kind="INITIAL", blob=HERE, minutes=10, event_id="S230601a", merger=MERGER, **fields):
     created = MERGER + timedelta(minutes=minutes)
     return as_json(notice_record(event_id, kind, created, merger, blob and _fits(blob), **fields))
+
+
+def archive(members):
+    stream = io.BytesIO()
+    with tarfile.open(fileobj=stream, mode="w:gz") as tar:
+        for name, data in members.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            tar.addfile(member, io.BytesIO(data))
+    return stream.getvalue()
 
 
 def standing(records):

@@ -42,6 +42,7 @@ def test_variables_override_the_file_key_by_key(load, monkeypatch):
         ("[redis]\nurl = 'secret'", "redis: unknown key"),
         ("[classifier]\nthreshold = 40", "classifier.threshold"),
         ("[alerts]\nprogramids = [1, 2]", "output.prefix"),
+        ("[alerts]\ntopics = ['ztf_*']", "a pattern starts with ^"),
         ("[gw", "cannot read the settings"),
     ],
 )
@@ -66,7 +67,10 @@ def test_no_default_points_outside():
 
 
 def test_no_property_can_commit_an_alert_before_its_verdict_is_safe(load):
-    kafka = load('[alerts.kafka]\n"enable.auto.offset.store" = true\nacks = 0').alerts.kafka
+    kafka = load(
+        '[alerts.kafka]\n"enable.auto.offset.store" = true\nacks = 0\nauto.offset.reset = "latest"'
+    ).alerts.kafka
+    assert consumer_config(kafka, "g")["auto.offset.reset"] == "earliest"
     assert consumer_config(kafka, "g")["enable.auto.offset.store"] is False
     assert producer_config(kafka)["acks"] == "all"
 

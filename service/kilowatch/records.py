@@ -84,7 +84,7 @@ class Verdict(Record):
     kn_priority: Doc[float, "0 to 1, higher is more urgent; 0 under a veto."]
     fade_rate_mag_per_day: Doc[float | None, "Positive when fading. Null until measurable."]
     fade_rate_err_mag_per_day: Doc[float | None, "Its 1-sigma error."]
-    color_g_r_mag: Doc[float | None, "The latest g - r. Null without both within 0.6 days."]
+    color_g_r_mag: Doc[float | None, "The latest g - r. Null without a recent pair of the two."]
     age_days: Doc[float | None, "Days since the first positive detection."]
     last_limit_mag: Doc[float | None, "The last upper limit before the first detection, AB mag."]
     last_limit_jd: Doc[float | None, "Julian date of that limit."]

@@ -1,6 +1,7 @@
 """Every setting, from a TOML file and from KILOWATCH_* variables."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 import platformdirs
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -31,6 +33,7 @@ from kilowatch.errors import KilowatchError
 ENV_PREFIX = "KILOWATCH_"
 PUBLIC_PREFIX = "kilowatch"
 PUBLIC_PROGRAMID = 1
+TOPIC_NAME = "[A-Za-z0-9._-]{1,230}"
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -52,6 +55,15 @@ def _librdkafka_properties(given: Any, prefix: str = "") -> dict[str, str]:
 KafkaProperties = Annotated[dict[str, SecretStr], BeforeValidator(_librdkafka_properties)]
 
 
+def _topic(name: str) -> str:
+    if not name.startswith("^") and not re.fullmatch(TOPIC_NAME, name):
+        raise ValueError(f"{name[:80]!r} is no topic's name; a pattern starts with ^: ^ztf_.*")
+    return name
+
+
+Topics = list[Annotated[str, AfterValidator(_topic)]]
+
+
 class Section(BaseModel):
     # Errors leave out the offending value, which may be a secret.
     model_config = ConfigDict(
@@ -61,7 +73,7 @@ class Section(BaseModel):
 
 class AlertSettings(Section):
     kafka: KafkaProperties = {}
-    topics: list[str] = []  # names, or patterns that start with ^; empty means nightly topics
+    topics: Topics = []  # names, or patterns that start with ^; empty means nightly topics
     programids: Annotated[frozenset[Annotated[int, Field(ge=0, le=3)]], Field(min_length=1)] = (
         frozenset({1})
     )
@@ -70,14 +82,14 @@ class AlertSettings(Section):
 
 class NoticeSettings(Section):
     kafka: KafkaProperties = {}  # empty means no notice feed
-    topics: list[str] = ["igwn.gwalert"]
+    topics: Topics = ["igwn.gwalert"]
     heartbeat_topic: str | None = None
     reconnect_after_seconds: PositiveFloat = 120
 
 
 class OutputSettings(Section):
     kafka: KafkaProperties = {}
-    prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")] = PUBLIC_PREFIX
+    prefix: Annotated[str, Field(pattern=f"^{TOPIC_NAME}$")] = PUBLIC_PREFIX
     format: Literal["json", "avro"] = "json"
 
     def topic(self, name: str) -> str:
@@ -215,20 +227,27 @@ def _refuse_unknown_variables() -> None:
             )
 
 
+def _cause(found: Mapping[str, Any]) -> str:
+    key = ".".join(map(str, found["loc"]))
+    what = "unknown key" if found["type"] == "extra_forbidden" else found["msg"]
+    return f"{key}: {what.removeprefix('Value error, ')}".removeprefix(": ")
+
+
 def load_settings(path: Path | None = None) -> Settings:
     _refuse_unknown_variables()
     try:
         return Settings(**(tomllib.loads(path.read_text("utf-8-sig")) if path else {}))
-    except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
+    except UnicodeError:
+        raise KilowatchError(f"cannot read the settings in {path}: save them as UTF-8") from None
+    except (OSError, tomllib.TOMLDecodeError) as error:
         raise KilowatchError(f"cannot read the settings in {path}: {error}") from None
     except SettingsError as error:
-        raise KilowatchError(f"bad settings: {error}; lists are written as JSON") from None
+        raise KilowatchError(
+            f"bad settings: {error}. In a {ENV_PREFIX} variable of that section, "
+            """write a list as JSON: '["name"]'"""
+        ) from None
     except ValidationError as error:
-        causes = (
-            f"{'.'.join(map(str, found['loc'])) or 'settings'}: "
-            + ("unknown key" if found["type"] == "extra_forbidden" else found["msg"])
-            for found in error.errors()
-        )
+        causes = map(_cause, error.errors())
         raise KilowatchError(f"bad settings: {'; '.join(causes)}") from None
 
 

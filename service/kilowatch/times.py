@@ -26,3 +26,7 @@ def jd_from_time(time: datetime) -> float:
 
 def time_from_jd(jd: float) -> datetime:
     return datetime.fromtimestamp((jd - UNIX_EPOCH_JD) * SECONDS_PER_DAY, UTC)
+
+
+def utc_minute(jd: float) -> str:
+    return f"{time_from_jd(jd + 0.5 / SECONDS_PER_DAY):%Y-%m-%d %H:%M}"

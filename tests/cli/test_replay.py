@@ -1,6 +1,5 @@
-import io
 import json
-import tarfile
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -8,7 +7,7 @@ from typer.testing import CliRunner
 from kilowatch.cli.main import app
 from kilowatch.errors import KilowatchError
 from kilowatch.lab.notices import as_avro, notice_record, skymap_fits
-from tests.scenes import HERE, MERGER, alert, notice
+from tests.scenes import HERE, MERGER, alert, archive, notice
 
 TOPICS = ("classified", "priority", "gw", "events", "dead-letter")
 
@@ -35,16 +34,6 @@ def names(records):
     return [each["object_id"] for each in records]
 
 
-def archive(members):
-    stream = io.BytesIO()
-    with tarfile.open(fileobj=stream, mode="w:gz") as tar:
-        for name, data in members.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(data)
-            tar.addfile(member, io.BytesIO(data))
-    return stream.getvalue()
-
-
 def test_paths_in_the_order_given_and_a_folders_files_by_name(replay):
     files = {
         "z.avro": alert("1"),
@@ -57,7 +46,7 @@ def test_paths_in_the_order_given_and_a_folders_files_by_name(replay):
     }
     out = replay(files, "z.avro", "in")
     assert names(out["classified"]) == list("12345")
-    assert [each["origin"] for each in out["dead-letter"]] == ["in/d.avro"]
+    assert [each["origin"] for each in out["dead-letter"]] == [str(Path("in/d.avro").absolute())]
     assert "7  alerts read" in out["said"]
     assert "1  left out: programid 2; the setting alerts.programids" in out["said"]
 
@@ -96,7 +85,7 @@ def test_an_archive_cut_short_gives_what_it_has_and_a_dead_letter(replay):
     )
     assert len(out["classified"]) > 1000
     assert names(out["classified"])[-1] == "next"
-    assert out["dead-letter"][-1]["origin"] == "night.tar.gz"
+    assert out["dead-letter"][-1]["origin"] == str(Path("night.tar.gz").absolute())
 
 
 def test_a_folder_without_packets_is_an_error(replay):

@@ -8,7 +8,14 @@ import numpy as np
 import pytest
 
 from kilowatch.errors import BadInputError
-from kilowatch.gw.notices import Notice, is_notice, notice_from_skymap, parse_notice, retraction
+from kilowatch.gw.notices import (
+    Notice,
+    as_update_of,
+    is_notice,
+    notice_from_skymap,
+    parse_notice,
+    retraction,
+)
 from kilowatch.gw.skymap import pixels_at
 from kilowatch.lab.notices import Blob, as_avro, as_json, notice_record, skymap_fits
 from kilowatch.lab.packets import alert_record, packet
@@ -193,3 +200,15 @@ BROKEN = {
 def test_a_broken_notice_is_refused_with_its_cause(cause):
     with pytest.raises(BadInputError, match=re.escape(cause)):
         parse_notice(BROKEN[cause])
+
+
+def test_a_bare_map_keeps_what_is_known_of_its_event():
+    known = parse_notice(as_json(notice_record("G123", "INITIAL", CREATED, MERGER, FITS))).event
+    same, other = (
+        notice_from_skymap(FITS, None, time, None) for time in (None, MERGER + timedelta(days=1))
+    )
+    update = as_update_of(known, same, may_move_merger=False).event
+    assert update.classification == known.classification != {}
+    with pytest.raises(BadInputError, match="--merger-time"):
+        as_update_of(known, other, may_move_merger=False)
+    assert as_update_of(known, other, may_move_merger=True).event.merger_jd == known.merger_jd + 1

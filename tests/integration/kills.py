@@ -7,15 +7,16 @@ import time
 from pathlib import Path
 
 from tests.integration.deployment import Deployment, parts, search
-from tests.servers import Kafka, RedisServer, wait_until
+from tests.servers import Kafka, RedisCluster, RedisServer, wait_until
 
 
-def survive_kills(folder, kafka, store_url, kills, seed):
+def survive_kills(folder, kafka, store_url, kills, seed, cluster=False):
     """Returns how many verdicts were published more than once."""
     rng = random.Random(seed)
     messages = search(rng, objects=60 * kills, events=2 + kills // 10)
-    with Deployment(folder, kafka, store_url, alerts={"batch_size": 10}) as deployment:
-        workers = [deployment.worker(), deployment.worker()]
+    sections = {"alerts": {"batch_size": 10}, "store": {"cluster": cluster}}
+    with Deployment(folder, kafka, store_url, **sections) as deployment:
+        workers = [deployment.worker() for _ in range(3 if cluster else 2)]
         for part in parts(messages, kills):
             victim = rng.choice(workers)
             # Only a worker that has partitions, and work in hand, has anything to lose.
@@ -40,11 +41,13 @@ def _metric(worker, series):
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1])
+    count, on_cluster = int(sys.argv[1]), "--cluster" in sys.argv
     with (
         tempfile.TemporaryDirectory() as scratch,
         Kafka(Path(scratch, "kafka")) as broker,
-        RedisServer(Path(scratch, "redis")) as redis,
+        (RedisCluster if on_cluster else RedisServer)(Path(scratch, "redis")) as redis,
     ):
-        repeats = survive_kills(Path(scratch), broker, redis.url, count, seed=count)
+        repeats = survive_kills(
+            Path(scratch), broker, redis.url, count, seed=count, cluster=on_cluster
+        )
     print(f"{count} kills: nothing lost, {repeats} verdicts repeated under their own ids")

@@ -172,3 +172,10 @@ def test_the_embedded_store_passes_unless_it_holds_other_programmes(tmp_path):
         opened.check_format(claim=True)
     with pytest.raises(KilowatchError, match="programids"):
         faults(check_store, store=store)
+
+
+def test_a_cluster_that_has_never_had_a_group(start_kafka, tmp_path):
+    cluster = {"kafka": start_kafka().properties}
+    sections = {"alerts": cluster, "output": cluster, "store": {"folder": str(tmp_path)}}
+    done = subprocess.run(kilowatch_command(sections, "check"), capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout

@@ -1,4 +1,4 @@
-"""The commands that act on a running service."""
+"""The commands that act on a running service: three workers on a three-node Redis Cluster."""
 
 import csv
 import json
@@ -9,15 +9,19 @@ from kilowatch.lab.notices import skymap_fits
 from kilowatch.stream.codec import encode_json
 from kilowatch.stream.packets import Packet, dead_letter
 from tests.integration.deployment import Deployment
-from tests.scenes import HERE, MERGER, MERGER_JD, alert, notice, row, standing
-from tests.servers import RedisServer
+from tests.scenes import HERE, MERGER, MERGER_JD, alert, archive, notice, row, standing
+from tests.servers import RedisCluster
 
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory, kafka):
     folder = tmp_path_factory.mktemp("service")
-    with RedisServer(folder / "redis") as redis, Deployment(folder, kafka, redis.url) as deployment:
-        deployment.worker()
+    with (
+        RedisCluster(folder / "redis") as cluster,
+        Deployment(folder, kafka, cluster.url, store={"cluster": True}) as deployment,
+    ):
+        for _ in range(3):
+            deployment.worker()
         deployment.send(
             [
                 notice(),
@@ -71,7 +75,8 @@ def test_a_bare_map_is_added_and_retracted_by_hand(service, tmp_path):
     path.write_bytes(skymap_fits(HERE))
     assert "--event-id" in service.command("gw", "add", path, status=1)
     options = "--event-id", "GRB230601A", "--merger-time", MERGER.isoformat()
-    assert "2 candidates" in service.command("gw", "add", path, *options)
+    assert "Candidates so far: 2" in service.command("gw", "add", path, *options)
+    assert "not a known event" in service.command("gw", "retract", "GRB230601a", status=1)
     assert "retracted for good" in service.command("gw", "retract", "GRB230601A")
     assert "Nothing changed" in service.command("gw", "add", path, *options)
     assert not [key for key in standing(service.read("gw")) if key[0] == "GRB230601A"]
@@ -93,7 +98,7 @@ def test_follow_up_points_join_the_curve_once(service, tmp_path):
     assert "programid 2" in service.command("photometry", "add", private, "--origin", "x", status=1)
 
     said = service.command(*add, "--object", "ZTF23a", "--origin", "LT")
-    assert "ZTF23a: 3" in said
+    assert "added or corrected: 3" in said
     assert "published" in said
     topics = {topic: service.read(topic) for topic in ("priority", "gw")}
     (verdict,) = (each for each in topics["priority"] if each["origin"] == "LT")
@@ -120,3 +125,20 @@ def test_redrive_reads_each_origin_again(service, tmp_path):
     (tmp_path / "letters.jsonl").write_bytes(b"\n".join(map(encode_json, letters)))
     assert "2 recovered, 2 gone" in service.command("redrive", tmp_path / "letters.jsonl")
     assert {"mended", "copied"} <= {each["object_id"] for each in service.read("classified")}
+
+
+def test_an_archive_fills_a_gap_and_its_lost_half_is_redriven(service, tmp_path):
+    path = tmp_path / "night.tar.gz"
+    whole = archive({f"{n}.avro": alert(f"gap{n}", days=9) for n in range(300)})
+
+    def published():
+        return {v["object_id"] for v in service.read("classified") if v["object_id"][:3] == "gap"}
+
+    path.write_bytes(whole[: len(whole) // 2])
+    service.command("replay", path, "--publish")
+    assert 0 < len(published()) < 300
+    (letter,) = (each for each in service.read("dead-letter") if each["origin"] == str(path))
+    (tmp_path / "letter.jsonl").write_text(json.dumps(letter))
+    path.write_bytes(whole)
+    assert "1 recovered" in service.command("redrive", tmp_path / "letter.jsonl")
+    assert len(published()) == 300

@@ -7,12 +7,12 @@ import secrets
 import shutil
 import subprocess
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
     Consumer,
-    ConsumerGroupTopicPartitions,
     KafkaError,
     KafkaException,
     Producer,
@@ -227,7 +227,7 @@ class Kafka(Server):
 
     def committed(self, group, topic):
         """Messages of a topic that a consumer group has committed."""
-        admin = self.admin()
-        asked = admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])
-        found = asked[group].result(TIMEOUT_S).topic_partitions
-        return sum(max(partition.offset, 0) for partition in found if partition.topic == topic)
+        # Not the admin client's request: that crashes librdkafka on a cluster with no group yet.
+        partitions = [TopicPartition(topic, number) for number in self.topics()[topic]]
+        with closing(Consumer(self.properties | {"group.id": group}, logger=_SILENT)) as asker:
+            return sum(max(each.offset, 0) for each in asker.committed(partitions, TIMEOUT_S))

@@ -60,6 +60,7 @@ def _show(night: Night, service: Service, pause_s: float) -> None:
             screen.print(matched if matched.records_read else passed)
             time.sleep(pause_s)
     screen.print()
+    screen.print("All alerts, as classified without the merger's time and distance:")
     print_funnel(funnel_lines(service.metrics.funnel()))
     (best,) = matched.ranked(1)
     print(f"\nOn top: {best.object_id}, which was simulated as a {night.truth[best.object_id]}.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -13,36 +14,42 @@ from kilowatch.cli import terminal
 from kilowatch.cli.live_table import CANDIDATE_COLUMNS, EVENT_COLUMNS
 from kilowatch.cli.options import Config, EventId, Json, MergerTime
 from kilowatch.errors import KilowatchError
+from kilowatch.times import utc_minute
 
 if TYPE_CHECKING:
     from kilowatch.gw.notices import Notice
+    from kilowatch.records import Event
     from kilowatch.settings import Settings
 
 app = typer.Typer(name="gw", help="Gravitational-wave events.", no_args_is_help=True)
 EventName = Annotated[str, typer.Argument(metavar="EVENT", help="As in `gw list`.")]
 
 
-def _apply(notice: Notice, settings: Settings) -> None:
+def _apply(name: str, notice_for: Callable[[Event | None], Notice], settings: Settings) -> None:
+    """`notice_for` is given the event's revision in force, if there is one."""
+    from kilowatch.gw.watch import state_at
     from kilowatch.stream.publishing import open_pipeline
 
-    name = notice.event.event_id
     with open_pipeline(settings) as pipeline:
         pipeline.prepare()
         events = pipeline.store.events
-        was_known = events.event(name)
-        outcome = pipeline.apply_notice(notice)
+        outcome = pipeline.apply_notice(notice_for(events.event(name)))
         event, (count,) = events.event(name), events.count_candidates([name])
+        latest_jd = pipeline.store.recent.latest_jd()
     if outcome == "mock" or event is None:
         raise KilowatchError(f"{name} is a mock event: set gw.admit_mock to match it")
     if outcome == "superseded":
         print(f"Nothing changed: {name}'s {event.alert_type} of {event.time_created} is in force.")
-    elif outcome == "active":
-        print(f"{name} is active: {event.area90_deg2:,g} deg2 at 90%, {count:,} candidates so far.")
     elif outcome == "skipped":
         print(f"{name} is not matched: {event.reason}.")
+    elif event.merger_jd is None:
+        print(f"{name} is retracted for good, and its candidates are withdrawn.")
     else:
-        effect = "Its candidates are withdrawn." if was_known else "It was not a known event."
-        print(f"{name} is retracted for good. {effect}")
+        print(
+            f"{name} is {state_at(event, latest_jd, settings.gw)}: merger at "
+            f"{utc_minute(event.merger_jd)} UTC, {event.area90_deg2:,.1f} deg2 at 90%. "
+            f"Candidates so far: {count:,}"
+        )
 
 
 @app.command()
@@ -56,26 +63,42 @@ def add(
     config: Config = None,
 ) -> None:
     """Add or update an event by hand, and match all that has been seen since its merger."""
-    from kilowatch.gw.notices import is_notice, notice_from_skymap, parse_notice
+    from kilowatch.gw.notices import as_update_of, is_notice, notice_from_skymap, parse_notice
     from kilowatch.settings import load_settings
     from kilowatch.stream.files import read_whole
 
     settings, data = load_settings(config), read_whole(file)
     if not is_notice(data):
-        _apply(notice_from_skymap(data, event_id, merger_time, datetime.now(UTC)), settings)
+        bare = notice_from_skymap(data, event_id, merger_time, datetime.now(UTC))
+
+        def update(known: Event | None) -> Notice:
+            return as_update_of(known, bare, may_move_merger=bool(merger_time)) if known else bare
+
+        _apply(bare.event.event_id, update, settings)
     elif event_id or merger_time:
         raise KilowatchError("a notice names its own event and time: leave out those options")
     else:
-        _apply(parse_notice(data), settings)
+        notice = parse_notice(data)
+        _apply(notice.event.event_id, lambda _: notice, settings)
 
 
 @app.command()
-def retract(event: EventName, config: Config = None) -> None:
+def retract(
+    event: EventName,
+    force: Annotated[bool, typer.Option("--force", help="Even if it is not known yet.")] = False,
+    config: Config = None,
+) -> None:
     """Withdraw an event and all its candidates. This cannot be undone."""
     from kilowatch.gw.notices import retraction
     from kilowatch.settings import load_settings
 
-    _apply(retraction(event, datetime.now(UTC)), load_settings(config))
+    def checked(known: Event | None) -> Notice:
+        # A slip of one letter could otherwise block tonight's next event.
+        if not known and not force:
+            raise KilowatchError(f"{event!r} is not a known event: see `gw list`, or use --force")
+        return retraction(event, datetime.now(UTC))
+
+    _apply(event, checked, load_settings(config))
 
 
 @app.command("list")

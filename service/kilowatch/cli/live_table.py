@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from kilowatch.cli.terminal import VERDICT_COLUMNS, Column, field, record_table
+from kilowatch.times import utc_minute
 
 if TYPE_CHECKING:
     from rich.console import Console, ConsoleOptions, RenderResult
@@ -36,13 +37,14 @@ CANDIDATE_COLUMNS = (
     Column("Days", field("days_since_merger"), ".2f", 1),
     _BY_HEADING["Mag"],
     Column("Abs.", field("absolute_mag"), ".1f", 2),
-    *(_BY_HEADING[heading] for heading in ("Fade/d", "g-r", "RA, Dec")),
+    *(_BY_HEADING[heading] for heading in ("Fade/d", "+/-", "g-r", "RA, Dec")),
     Column("Status", _status),
 )
 EVENT_COLUMNS = (
     Column("Event", field("event_id")),
     Column("State", field("state")),
     Column("Notice", field("alert_type")),
+    Column("Merger", lambda event: event.merger_jd and utc_minute(event.merger_jd)),
     Column("Created", field("time_created"), "", 1),
     Column("Source", _likeliest_source),
     Column("90% deg2", field("area90_deg2"), ",.0f"),

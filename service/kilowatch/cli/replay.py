@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from kilowatch.cli.live_table import CANDIDATE_COLUMNS
 from kilowatch.cli.options import Config, EventId, MergerTime
+from kilowatch.cli.terminal import console, print_funnel, progress_bar, record_table
 from kilowatch.errors import KilowatchError
 
 if TYPE_CHECKING:
@@ -40,7 +42,7 @@ def _other_lines(result: ReplayResult) -> dict[str, int]:
     labels = {"mock": "mock, left out; the setting gw.admit_mock admits them"}
     lines = {f"notices: {labels.get(name, name)}": n for name, n in result.notices.items()}
     if result.notices:
-        lines["candidates active at the end"] = result.candidates
+        lines["candidates active at the end"] = len(result.candidates)
     if result.rows_left_out:
         lines["history rows left out by alerts.programids"] = result.rows_left_out
     return lines
@@ -66,18 +68,24 @@ def replay(
     ] = None,
     event_id: EventId = None,
     merger_time: MergerTime = None,
+    publish: Annotated[
+        bool,
+        typer.Option("--publish", help="Use the service's own store and topics, to fill a gap."),
+    ] = False,
     config: Config = None,
 ) -> None:
     """Run the pipeline over files, in a fresh store of its own."""
-    from kilowatch.cli.terminal import print_funnel, progress_bar
     from kilowatch.gw.notices import notice_from_skymap
     from kilowatch.settings import load_settings
     from kilowatch.stream import replay as replaying
     from kilowatch.stream.files import list_files, read_whole
     from kilowatch.stream.logs import configure_logging
+    from kilowatch.stream.publishing import open_pipeline
 
     settings = load_settings(config)
     configure_logging(settings, level="warning")
+    if publish and out:
+        raise KilowatchError("choose one of --publish and --out")
     if not skymap and (event_id or merger_time):
         raise KilowatchError("--event-id and --merger-time describe a map: give it with --skymap")
     first = notice_from_skymap(read_whole(skymap), event_id, merger_time, None) if skymap else None
@@ -86,8 +94,15 @@ def replay(
         raise KilowatchError(f"no .avro, .json or .tar.gz file is in {', '.join(map(str, paths))}")
     shown = sys.stderr.isatty()
     total_bytes = sum(Path(name).lstat().st_size for name in files) if shown else 0
-    with progress_bar("Replaying", total_bytes, shown=shown) as advance:
-        result = replaying.replay(files, settings, out, first, advance)
+    opening = open_pipeline(settings) if publish else replaying.temporary_pipeline(settings, out)
+    with (
+        opening as pipeline,
+        progress_bar("Replaying", total_bytes, shown=shown) as advance,
+    ):
+        result = replaying.replay(pipeline, files, first, advance)
+    if result.candidates:
+        screen, best = console(), result.candidates[:10]
+        screen.print(record_table(best, CANDIDATE_COLUMNS, screen.width, "The best candidates"))
     print_funnel(funnel_lines(result.funnel) | _other_lines(result))
-    if not out:
+    if not out and not publish:
         print("Nothing was saved: --out DIR writes the verdicts.", file=sys.stderr)

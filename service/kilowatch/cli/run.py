@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
@@ -25,6 +25,8 @@ def run(
     ] = None,
 ) -> None:
     """Run the service. Alerts and notices in, verdicts and candidates out."""
+    if since and since > datetime.now(UTC):
+        raise typer.BadParameter("that time is in the future", param_hint="--since")
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())

@@ -52,6 +52,7 @@ VERDICT_COLUMNS = (
     Column("Mag", lambda verdict: f"{verdict.band} {verdict.magpsf:.2f}"),
     Column("Det.", field("n_detections"), "d", 2),
     Column("Fade/d", field("fade_rate_mag_per_day"), "+.2f"),
+    Column("+/-", field("fade_rate_err_mag_per_day"), ".2f", 3),
     Column("g-r", field("color_g_r_mag"), "+.2f", 3),
     Column("RA, Dec", _position, "", 6),
     Column("Vetoes", lambda verdict: " ".join(verdict.vetoes)),

@@ -15,7 +15,7 @@ NONE = -1
 MAG_ERR_TIMES_SNR = 2.5 / np.log(10)
 _NOT_SECURE = int(Veto.NEGATIVE | Veto.BOGUS | Veto.ASTEROID)
 _OLD, _WEAK = int(Flag.OLD_DETECTION), int(Flag.WEAK_DETECTION_BEFORE_MERGER)
-_LATER_VETO = int(Flag.LATER_VETO)
+_LATER_VETO, _LATER_LIMIT = int(Flag.LATER_VETO), int(Flag.LATER_LIMIT)
 
 # What a curve says about one event. `basis`, `secure` and `stop` are places in Curves.points.
 EVIDENCE = np.dtype(
@@ -92,13 +92,13 @@ def _weigh(
     quiet_days, follow_days, secure_mag_err = limits
     for pair in range(len(starts)):
         found = evidence[pair]
-        found.secure = NONE
+        found.secure = found.basis = NONE
         for place in range(starts[pair], stops[pair]):
             point = points[place]
             days = point.jd - merger_jd[pair]
             if days > follow_days:
                 break
-            detected = point.kind >= pt.FOLLOW_UP
+            detected = point.kind >= pt.FOLLOW_UP and not np.isnan(point.mag)
             if days < -quiet_days:
                 found.flags |= _OLD * detected
             elif days <= 0:
@@ -109,11 +109,17 @@ def _weigh(
                     found.flags |= _WEAK * detected
             elif point.flags & PASSED:
                 found.basis = place
-                found.flags &= ~_LATER_VETO
+                found.flags &= ~(_LATER_VETO | _LATER_LIMIT)
             elif point.kind == pt.ALERT:
                 found.flags |= _LATER_VETO
+            elif point.kind < pt.FORCED and found.basis != NONE:
+                basis = points[found.basis]
+                if point.band == basis.band and point.limit_mag > basis.mag:
+                    found.flags |= _LATER_LIMIT
             found.stop, found.last_jd = place + 1, point.jd
-            found.weight += 2 * (point.kind + 1) + (point.flags & PASSED > 0)
+            found.weight += 2 * (point.kind + 1) + (
+                point.kind == pt.ALERT and point.flags >= PASSED
+            )
             found.candids_high += point.candid >> 32
             found.candids_low += point.candid & 0xFFFFFFFF
 

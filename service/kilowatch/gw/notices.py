@@ -16,14 +16,22 @@ from kilowatch.gw.fits import read_skymap
 from kilowatch.gw.notice_formats import Alert, decode_alert, is_notice
 from kilowatch.gw.skymap import SkyMap
 from kilowatch.records import SCHEMA_VERSION, Event
-from kilowatch.times import assume_utc, jd_from_time
+from kilowatch.times import assume_utc, jd_from_time, utc_minute
 
-__all__ = ["Notice", "is_notice", "notice_from_skymap", "parse_notice", "retraction"]
+__all__ = [
+    "Notice",
+    "as_update_of",
+    "is_notice",
+    "notice_from_skymap",
+    "parse_notice",
+    "retraction",
+]
 
 FORMAT_VERSION = 1
 MANUAL, RETRACTION = "MANUAL", "RETRACTION"
 # Of two notices created at one time, the later type in this list is in force.
 TYPES = ("EARLYWARNING", "PRELIMINARY", "INITIAL", "UPDATE", MANUAL, RETRACTION)
+SAME_MERGER_DAYS = 1 / 1440
 MOCK_PREFIXES = ("MS", "TS")
 
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,63}")
@@ -185,6 +193,20 @@ def notice_from_skymap(
     event.merger_jd = jd_from_time(_utc(merger_time, "the merger time (--merger-time)"))
     event.skymap = "event"
     return _notice(event, data, found.skymap)
+
+
+def as_update_of(known: Event, bare: Notice, *, may_move_merger: bool) -> Notice:
+    """A bare map says nothing of the source, so what earlier notices said of it stands."""
+    if known.merger_jd is None or bare.event.merger_jd is None:
+        return bare
+    if abs(bare.event.merger_jd - known.merger_jd) > SAME_MERGER_DAYS and not may_move_merger:
+        raise BadInputError(
+            f"{known.event_id} merged at {utc_minute(known.merger_jd)} UTC, but this map is dated "
+            f"{utc_minute(bare.event.merger_jd)}. If it is the right map, give --merger-time"
+        )
+    kept = ("significant", "far_hz", "classification", "properties")
+    event = msgspec.structs.replace(bare.event, **{name: getattr(known, name) for name in kept})
+    return Notice(event, bare.skymap)
 
 
 def retraction(event_id: str, created: datetime) -> Notice:

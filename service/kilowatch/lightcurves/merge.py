@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from kilowatch.arrays import Floats, Ints, Records, compiled
-from kilowatch.lightcurves.points import FOLLOW_UP, NEGATIVE, PASSED, POINT, Curves
+from kilowatch.lightcurves.points import ALERT, FOLLOW_UP, NEGATIVE, PASSED, POINT, Curves
 
 # A long curve keeps its latest points, and the earliest positive detections of each band:
 # astrorapid reads no more than these, so the cap never changes a class.
@@ -50,7 +50,8 @@ def _insert(points: Records, start: int, stop: int, new: Any) -> int:
             high = middle
     if low < stop and points[low].jd == new.jd and points[low].band == new.band:
         # An alert that passed vetting still counts when a twin of the same exposure replaces it.
-        passed = (points[low].flags | new.flags) & PASSED
+        are_twins = new.kind == points[low].kind == ALERT
+        passed = (points[low].flags | new.flags) & PASSED if are_twins else 0
         if _outranks(new, points[low]):
             points[low] = new
         points[low].flags |= passed

@@ -27,7 +27,7 @@ POSITION_STEPS_PER_DEG = 1e7  # ZTF gives positions to seven decimals
 POINT = np.dtype(
     [
         ("jd", "<f8"),
-        ("candid", "<i8"),  # for a forced flux its alert's; for follow-up, the origin's number
+        ("candid", "<i8"),  # for a forced flux its alert's; for follow-up, see store.stamp
         ("mag", "<f4"),  # of the absolute difference flux; NaN on a limit
         ("mag_err", "<f4"),
         ("limit_mag", "<f4"),  # 5 sigma; NaN where unknown. A forced flux's comes from its error.
@@ -66,6 +66,7 @@ class Flag(IntFlag):
     OLD_DETECTION = 1 << 13
     WEAK_DETECTION_BEFORE_MERGER = 1 << 14
     LATER_VETO = 1 << 15
+    LATER_LIMIT = 1 << 16
 
 
 # Compiled loops need plain integers.
@@ -130,3 +131,13 @@ def set_positions(points: Records, ra_deg: Floats, dec_deg: Floats) -> None:
 
 def positions_deg(points: Records) -> tuple[Floats, Floats]:
     return points["ra_steps"] / POSITION_STEPS_PER_DEG, points["dec_steps"] / POSITION_STEPS_PER_DEG
+
+
+def is_follow_up(points: Records) -> Bools:
+    return np.isin(points["kind"], (FOLLOW_UP, FOLLOW_UP_LIMIT))
+
+
+def is_removed(points: Records) -> Bools:
+    """A follow-up point that was taken back stays as a blank, which outranks its old copies."""
+    removed: Bools = np.isnan(points["mag"]) & np.isnan(points["limit_mag"])
+    return removed

@@ -5,7 +5,6 @@ worker merges in memory, and the server takes the result only if the checksum is
 that was read. So the merge is atomic, and is written once.
 """
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -16,11 +15,12 @@ from kilowatch.alerts.vetting import VETTING_VALUES
 from kilowatch.arrays import Records
 from kilowatch.lightcurves.database import Database, script, seconds
 from kilowatch.lightcurves.merge import grow_curves
-from kilowatch.lightcurves.points import FOLLOW_UP, FOLLOW_UP_LIMIT, PASSED, Curves
+from kilowatch.lightcurves.points import PASSED, Curves, is_follow_up
 from kilowatch.settings import StoreSettings
 
 # Keys share this many hash tags, so that a batch needs few commands, on a cluster too.
 SHARDS = 16
+ORIGIN_NUMBERS = 2**30
 CHECKSUM_BYTES = 4
 POINTS_OFFSET = CHECKSUM_BYTES + VETTING_VALUES.itemsize
 NO_VETTING = bytes(VETTING_VALUES.itemsize)
@@ -45,9 +45,13 @@ def _curves(values: Sequence[bytes]) -> Curves:
     return Curves.unpacked([value[POINTS_OFFSET:] for value in values])
 
 
-def origin_number(origin: str) -> int:
-    """What a follow-up point holds in place of a candid."""
-    return int.from_bytes(hashlib.sha256(origin.encode()).digest()[:7])
+def _origin_number(origin: str) -> int:
+    return int(isal_zlib.crc32(origin.encode())) % ORIGIN_NUMBERS
+
+
+def stamp(origin: str, unix_seconds: int) -> int:
+    """What a follow-up point holds in place of a candid. A correction is later, and so wins."""
+    return unix_seconds * ORIGIN_NUMBERS + _origin_number(origin)
 
 
 class CurveStore:
@@ -99,16 +103,16 @@ class CurveStore:
                 stored[owner] = value
 
     def add_origins(self, origins: set[str]) -> None:
-        self._database.run([("HSET", self._origins_key, origin_number(o), o) for o in origins])
+        self._database.run([("HSET", self._origins_key, _origin_number(o), o) for o in origins])
 
     def origins(self, points: Records) -> list[str]:
         """Who measured each point."""
-        is_follow_up = np.isin(points["kind"], (FOLLOW_UP, FOLLOW_UP_LIMIT))
         origins = ["ZTF"] * len(points)
-        if is_follow_up.any():
+        if len(places := np.flatnonzero(is_follow_up(points))):
             names = self._database.call("HGETALL", self._origins_key)
-            for index in np.flatnonzero(is_follow_up):
-                origins[index] = names.get(b"%d" % points["candid"][index], b"follow-up").decode()
+            for place in places:
+                number = b"%d" % (points["candid"][place] % ORIGIN_NUMBERS)
+                origins[place] = names.get(number, b"follow-up").decode()
         return origins
 
     def add_receipt(self, receipt: str) -> None:

@@ -2,18 +2,18 @@
 
 import logging
 import re
-import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from confluent_kafka import (
     Consumer,
-    ConsumerGroupTopicPartitions,
     KafkaError,
     KafkaException,
     Producer,
     TopicCollection,
+    TopicPartition,
 )
 from confluent_kafka.admin import AclOperation, AdminClient
 
@@ -31,7 +31,7 @@ from kilowatch.stream.nights import DAY, MAX_NIGHTS_BEHIND, nightly_topics
 from kilowatch.stream.topics import MIB, create_missing, output_topics, topic_configs
 
 TIMEOUT_S = 5
-GROUP_TRIES = 3  # a new cluster takes a moment to set up its first group
+GROUP_TIMEOUT_S = 10  # a new cluster takes a moment to set up its first group
 LARGEST_NOTICE_BYTES = 4 * MIB  # GCN's own limit
 CURES = {
     KafkaError._AUTHENTICATION: "check the credentials and sasl.mechanisms in {section}.kafka",
@@ -99,17 +99,19 @@ class _Cluster:
                 yield Finding("problem", f"this user may not {denied.lower()} {name}", cure)
 
     def check_group(self, group: str) -> Iterator[Finding]:
-        asked = [ConsumerGroupTopicPartitions(group)]
-        for _ in range(GROUP_TRIES):
-            answers = self.admin.list_consumer_group_offsets(asked, request_timeout=TIMEOUT_S)
-            if not (failure := answers[group].exception()):
+        # Not the admin client's request: that crashes librdkafka on a cluster with no group yet.
+        with closing(_client(Consumer, self._config | {"group.id": group}, self._section)) as asker:
+            try:
+                asker.committed([TopicPartition("kilowatch-check", 0)], GROUP_TIMEOUT_S)
                 return
-            error = failure.args[0]
-            if error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+            except KafkaException as failure:
+                error = failure.args[0]
+            asker.poll(0)
+        cure = "on a small cluster, check the broker's offsets.topic.replication.factor"
+        for refusal in (error, *self._errors):
+            if refusal.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+                error = refusal
                 cure = f"set group.id in {self._section}.kafka to a name that this user may read"
-                break
-            cure = "on a small cluster, check the broker's offsets.topic.replication.factor"
-            time.sleep(1)
         yield Finding("problem", f"cannot use the consumer group {group}: {error.str()}", cure)
 
 

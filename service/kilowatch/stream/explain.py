@@ -125,7 +125,8 @@ def _standing(
 
 def explain(object_id: str, settings: Settings, science: Science, store: Store) -> Explanation:
     curves = store.curves.load([object_id])
-    points = curves.points
+    points = curves.points[~pt.is_removed(curves.points)]
+    curves = Curves.of_lengths(points, [len(points)])
     if not len(points):
         raise UnknownObjectError(
             f"{object_id!r} is not in the store. Names are case-sensitive. Either no alert of it "

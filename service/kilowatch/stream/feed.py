@@ -16,13 +16,13 @@ from confluent_kafka import (
 
 from kilowatch.errors import UnavailableError
 from kilowatch.stream.kafka import Properties, consumer_config, new_client
+from kilowatch.stream.nights import is_nightly
 
 IDLE_WAIT_S = 0.1
 GATHER_S = 0.005  # after a first message: enough for a burst to fill a batch
 CHUNK = 50
 TIMEOUT_S = 5
-# A nightly topic that does not exist yet, or no longer.
-ROUTINE = (
+NO_SUCH_TOPIC = (
     KafkaError.UNKNOWN_TOPIC_OR_PART,
     KafkaError._UNKNOWN_TOPIC,
     KafkaError._UNKNOWN_PARTITION,
@@ -36,9 +36,16 @@ class Feed:
     """With `since`, each partition is read from that time when this feed first gets it."""
 
     def __init__(
-        self, properties: Properties, group_id: str, since: datetime | None = None
+        self,
+        properties: Properties,
+        group_id: str,
+        since: datetime | None = None,
+        *,
+        only_new: bool = False,
     ) -> None:
         self._config = consumer_config(properties, group_id) | {"group.id": group_id}
+        if only_new:
+            self._config["auto.offset.reset"] = "latest"
         self._consumer = new_client(Consumer, self._config)
         self._since = since
         self._topics: list[str] = []
@@ -86,9 +93,10 @@ class Feed:
 
     def _is_error(self, message: Message) -> bool:
         error = message.error()
-        if error and error.code() not in ROUTINE:
-            if error.fatal():
-                raise KafkaException(error)
+        if error and error.fatal():
+            raise KafkaException(error)
+        # A nightly topic may well not exist yet, or no longer.
+        if error and not (error.code() in NO_SUCH_TOPIC and is_nightly(message.topic() or "")):
             log.warning("Kafka reports an error", topic=message.topic(), reason=error.str())
         return error is not None
 

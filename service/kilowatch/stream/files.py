@@ -31,6 +31,7 @@ def _wanted(path: str, suffixes: tuple[str, ...]) -> bool:
 
 def list_files(path: Path) -> list[str]:
     """A file itself, or a folder's packets, notices and archives at any depth, by name."""
+    path = path.absolute()  # an origin must hold wherever `redrive` is run
     if not path.is_dir():
         return [str(path)]
 

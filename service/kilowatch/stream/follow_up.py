@@ -2,6 +2,8 @@
 
 import hashlib
 from dataclasses import dataclass
+from itertools import repeat
+from time import time as unix_time
 
 import numpy as np
 
@@ -9,22 +11,25 @@ from kilowatch.arrays import Records
 from kilowatch.errors import BadInputError
 from kilowatch.lightcurves import points as pt
 from kilowatch.lightcurves.points import Curves
-from kilowatch.lightcurves.store import origin_number
+from kilowatch.lightcurves.store import stamp
 from kilowatch.lightcurves.tables import PhotometryTable
+from kilowatch.records import Candidate, Verdict
 from kilowatch.stream.pipeline import Pipeline
 from kilowatch.text import printable
 from kilowatch.times import latest_possible_jd
 
 MAX_OFFSET_ARCSEC = 10
 MAX_ORIGIN_LENGTH = 64
-RAW_POINT = np.dtype((np.void, pt.POINT.itemsize))  # compares NaN as equal
+SAME_MEASUREMENT = ["jd", "band", "kind", "mag", "mag_err", "limit_mag", "vetoes"]
 
 
 @dataclass(frozen=True)
-class Added:
-    new_points: int
+class Outcome:
+    changed_points: int
     ztf_rows: int  # left out: the stream has them, and a copy's rounded time would double them
-    published: list[str]  # object ids
+    later_limits: int  # later than their object's latest detection, and so not in its verdict
+    verdicts: list[Verdict]  # as published
+    candidates: list[Candidate]
 
 
 def _origins(table: PhotometryTable, default: str | None) -> list[str]:
@@ -66,7 +71,7 @@ def _follow_up_points(measured: Records, alerts: Records, origins: list[str]) ->
     points = measured.copy()
     detected = points["kind"] != pt.LIMIT
     points["kind"] = np.where(detected, pt.FOLLOW_UP, pt.FOLLOW_UP_LIMIT)
-    points["candid"] = list(map(origin_number, origins))
+    points["candid"] = list(map(stamp, origins, repeat(int(unix_time()))))
     points["ra_steps"], points["dec_steps"] = alerts["ra_steps"], alerts["dec_steps"]
     inherited = detected & (alerts["flags"] < pt.PASSED)
     points["vetoes"] |= inherited * (alerts["vetoes"] & ~np.uint8(pt.NEGATIVE))
@@ -74,16 +79,42 @@ def _follow_up_points(measured: Records, alerts: Records, origins: list[str]) ->
     return points
 
 
+def _blanks_for(points: Records, before: Records) -> Records:
+    """What takes the place of each stored follow-up point that shares an exposure with these."""
+    exposures = set(points[["jd", "band"]].tolist())
+    listed = [exposure in exposures for exposure in before[["jd", "band"]].tolist()]
+    blanks = before.compress(pt.is_follow_up(before) & np.array(listed))
+    blanks["mag"] = blanks["mag_err"] = blanks["limit_mag"] = np.nan
+    blanks["vetoes"] = (blanks["kind"] == pt.FOLLOW_UP) * int(pt.Veto.NEGATIVE | pt.Veto.BOGUS)
+    blanks["flags"], blanks["candid"] = 0, points["candid"].max(initial=0)
+    return blanks
+
+
+def _measurements(points: Records) -> list[str]:
+    """As text, in which a NaN equals itself."""
+    return list(map(str, points[SAME_MEASUREMENT].tolist()))
+
+
+def _unlike(points: Records, others: Records) -> Records:
+    known = set(_measurements(others))
+    return points.compress([each not in known for each in _measurements(points)])
+
+
 def _latest_judged(curve: Records) -> Records:
     """The latest detection without a veto, or else the latest."""
-    judged = curve[np.isin(curve["kind"], (pt.ALERT, pt.FOLLOW_UP))][::-1]
+    judged = curve[np.isin(curve["kind"], (pt.ALERT, pt.FOLLOW_UP)) & ~pt.is_removed(curve)][::-1]
     return judged[[np.argmax(judged["vetoes"] == 0)]]
 
 
-def add_follow_up(
-    pipeline: Pipeline, table: PhotometryTable, origin: str | None, object_id: str | None
-) -> Added:
-    """All of the table is checked before any of it is stored."""
+def change_follow_up(
+    pipeline: Pipeline,
+    table: PhotometryTable,
+    origin: str | None,
+    object_id: str | None,
+    *,
+    remove: bool,
+) -> Outcome:
+    """Add, correct or remove the table's points. All of it is checked before any is stored."""
     if not len(table.owners):
         raise BadInputError("the table has no point in g, r or i")
     if object_id and len(table.object_ids) > 1:
@@ -104,26 +135,28 @@ def add_follow_up(
 
     points = _follow_up_points(table.curves.points, alerts[table.owners], origins)
     foreign = np.array([each.upper() != "ZTF" for each in origins])
-    owners, lengths = np.unique(table.owners[foreign], return_counts=True)
-    names, additions = [names[n] for n in owners], Curves.of_lengths(points[foreign], lengths)
+    changes = []
+    for owner in range(len(names)):
+        rows = slice(table.curves.starts[owner], table.curves.stops[owner])
+        wanted, stored = points[rows][foreign[rows]], before.curve(owner)
+        changes.append(_unlike(_blanks_for(wanted, stored) if remove else wanted, stored))
     store.curves.add_origins(set(origins))
+    additions = Curves.of_lengths(np.concatenate(changes), [*map(len, changes)])
     curves = store.curves.merge(names, additions)
-    new_points = sum(
-        len(
-            set(curves.curve(n).view(RAW_POINT).tolist())
-            - set(before.curve(old).view(RAW_POINT).tolist())
-        )
-        for n, old in enumerate(owners)
-    )
-    # The receipt tells a second addition from the retry of one that failed to publish.
-    receipt = hashlib.sha256(additions.points.tobytes() + " ".join(names).encode()).hexdigest()
-    if not names or (not new_points and store.curves.has_receipt(receipt)):
-        return Added(0, int((~foreign).sum()), [])
+    changed = sum(len(_unlike(curves.curve(n), before.curve(n))) for n in range(len(names)))
 
+    # The receipt tells a second addition from the retry of one that failed to publish.
+    follow_up = curves.points[pt.is_follow_up(curves.points)]
+    receipt = hashlib.sha256(follow_up.tobytes() + " ".join(names).encode()).hexdigest()
+    ztf_rows = int((~foreign).sum())
+    if not len(follow_up) or (not changed and store.curves.has_receipt(receipt)):
+        return Outcome(0, ztf_rows, 0, [], [])
     latest = np.concatenate([_latest_judged(curves.curve(n)) for n in range(len(names))])
     verdicts = pipeline.science.verdicts(names, latest, curves, store.curves.origins(latest))
     for verdict in verdicts:
         verdict.id += f"/{receipt[:8]}"  # the detection may have had a verdict without these points
-    pipeline.publish(verdicts, names, curves, additions.points["jd"][additions.starts])
+    published = pipeline.publish(verdicts, names, curves, np.zeros(len(names)))
     store.curves.add_receipt(receipt)
-    return Added(new_points, int((~foreign).sum()), names)
+    later = (points["kind"] == pt.FOLLOW_UP_LIMIT) & (points["jd"] > latest["jd"][table.owners])
+    candidates = [candidate for candidate, _ in published.records]
+    return Outcome(changed, ztf_rows, 0 if remove else int(later.sum()), verdicts, candidates)

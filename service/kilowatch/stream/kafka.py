@@ -71,7 +71,6 @@ def consumer_config(properties: Properties, group_id: str) -> dict[str, Any]:
     """`group_id` is the default, for when the properties name none."""
     defaults = {
         "group.id": group_id,
-        "auto.offset.reset": "earliest",  # or the first alerts of each nightly topic are skipped
         "topic.metadata.refresh.interval.ms": 5000,
         "metadata.max.age.ms": 900_000,
         "auto.commit.interval.ms": 1000,
@@ -83,8 +82,12 @@ def consumer_config(properties: Properties, group_id: str) -> dict[str, Any]:
     if client_config(properties).get("group.protocol") != "consumer":
         defaults["partition.assignment.strategy"] = "cooperative-sticky"
         defaults["session.timeout.ms"] = 10_000  # how long a killed worker's partitions wait
-    # Only offsets that we store, after their outputs are delivered, are committed.
-    required = {"enable.auto.commit": True, "enable.auto.offset.store": False}
+    required = {
+        # Only offsets that we store, after their outputs are delivered, are committed.
+        "enable.auto.commit": True,
+        "enable.auto.offset.store": False,
+        "auto.offset.reset": "earliest",  # or the first alerts of each nightly topic are skipped
+    }
     return client_config(properties, defaults) | required
 
 

@@ -12,7 +12,6 @@ from typing import Literal
 
 import structlog
 from confluent_kafka import Message
-from pydantic import SecretStr
 
 from kilowatch.errors import UnavailableError
 from kilowatch.settings import Settings
@@ -175,8 +174,8 @@ class NoticeLoop(Loop):
         self._heartbeat: Feed | None = None
         if settings.heartbeat_topic:
             # A group of its own: every worker needs every beat, and none from the past.
-            from_now = settings.kafka | {"auto.offset.reset": SecretStr("latest")}
-            self._heartbeat = Feed(from_now, f"{group}-heartbeat-{uuid.uuid4().hex[:12]}")
+            own_group = f"{group}-heartbeat-{uuid.uuid4().hex[:12]}"
+            self._heartbeat = Feed(settings.kafka, own_group, only_new=True)
             self._heartbeat.subscribe([settings.heartbeat_topic])
             shared.metrics.expect("heartbeat")
         self._beat_at = self._answered_at = time.monotonic()

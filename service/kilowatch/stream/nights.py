@@ -1,5 +1,6 @@
 """ZTF's nightly topics, one for each UTC date and programme."""
 
+import re
 from collections.abc import Iterable
 from datetime import date, timedelta
 
@@ -10,6 +11,10 @@ DAY = timedelta(days=1)
 def nightly_topics(first: date, last: date, programids: Iterable[int]) -> list[str]:
     nights = (first + count * DAY for count in range((last - first).days + 1))
     return [f"ztf_{night:%Y%m%d}_programid{n}" for night in nights for n in sorted(programids)]
+
+
+def is_nightly(topic: str) -> bool:
+    return bool(re.fullmatch(r"ztf_\d{8}_programid\d", topic))
 
 
 def night_of(topic: str) -> date:

@@ -50,7 +50,7 @@ class Pipeline:
         refill: Callable[[], None],
     ) -> None:
         self.settings, self.science, self.store = settings, science, store
-        self._sink, self._metrics, self._refill = sink, metrics, refill
+        self._sink, self.metrics, self._refill = sink, metrics, refill
         self._decoder = PacketDecoder()
         stores = store.events, store.curves, store.recent
         self._tracker = Tracker(stores, science.classifier, science.hosts, settings.gw)
@@ -70,12 +70,10 @@ class Pipeline:
             self._prepared_epoch = state.epoch
         return state
 
-    def process_alerts(self, packets: Iterable[Packet]) -> int:
-        """Returns how many alerts were unreadable."""
-        remaining, unreadable = iter(packets), 0
+    def process_alerts(self, packets: Iterable[Packet]) -> None:
+        remaining = iter(packets)
         for first in remaining:
-            unreadable += self._process_batch(*self._decode_batch(chain([first], remaining)))
-        return unreadable
+            self._process_batch(*self._decode_batch(chain([first], remaining)))
 
     def _decode_batch(self, packets: Iterator[Packet]) -> tuple[dict[int, Packet], _Faults]:
         """Returns, by their number, the packets that may need a dead letter, and those that do.
@@ -85,7 +83,7 @@ class Pipeline:
         doubtful: dict[int, Packet] = {}
         faults: _Faults = []
         held_bytes, latest_jd = 0, latest_possible_jd()
-        with self._metrics.stage("decode"):
+        with self.metrics.stage("decode"):
             for number, packet in enumerate(islice(packets, self.settings.alerts.batch_size)):
                 try:
                     faulty = self._decoder.add(packet.payload, number, latest_jd)
@@ -99,8 +97,8 @@ class Pipeline:
                     break
         return doubtful, faults
 
-    def _process_batch(self, packets: dict[int, Packet], faults: _Faults) -> int:
-        settings, stage = self.settings, self._metrics.stage
+    def _process_batch(self, packets: dict[int, Packet], faults: _Faults) -> None:
+        settings, stage = self.settings, self.metrics.stage
         with stage("vet"):
             alerts = make_batch(self._decoder.take(), settings.alerts.programids, settings.vetting)
         with stage("store"):
@@ -117,9 +115,8 @@ class Pipeline:
 
         unreadable = len(faults) + len(alerts.rejected)
         read = unreadable + alerts.left_out.total() + len(verdicts)
-        self._metrics.count_alerts(read, alerts.left_out, unreadable, verdicts)
+        self.metrics.count_alerts(read, alerts.left_out, unreadable, verdicts)
         self.rows_left_out += alerts.rows_left_out
-        return unreadable
 
     def publish(
         self,
@@ -128,22 +125,23 @@ class Pipeline:
         curves: Curves,
         jd: Floats,
         dead: Sequence[DeadLetter] = (),
-    ) -> None:
+    ) -> Changes:
         """Publish verdicts, and what the curves just stored, as of `jd`, mean for each event."""
-        with self._metrics.stage("match"):
+        with self.metrics.stage("match"):
             state = self.prepare()
             changes = self._tracker.match(state, object_ids, curves, jd)
-        with self._metrics.stage("publish"):
+        with self.metrics.stage("publish"):
             keys, values = [each.object_id for each in verdicts], self._sink.encode(verdicts)
             passed = [n for n, verdict in enumerate(verdicts) if not verdict.vetoes]
             self._send("classified", keys, values)
             self._send("priority", [keys[n] for n in passed], [values[n] for n in passed])
             self._send_dead_letters(dead)
             self._deliver(changes, state)
+        return changes
 
     def process_notice(self, packet: Packet) -> NoticeOutcome:
         try:
-            with self._metrics.stage("notice"):
+            with self.metrics.stage("notice"):
                 notice = parse_notice(packet.payload)
             return self.apply_notice(notice)
         except BadInputError as error:
@@ -154,13 +152,13 @@ class Pipeline:
         self._send_dead_letters([dead_letter(kind, packet, reason)])
         self._flush()
         if kind == "notice":
-            self._metrics.count_dead_notice()
+            self.metrics.count_dead_notice()
         else:
-            self._metrics.count_alerts(1, {}, 1, [])
+            self.metrics.count_alerts(1, {}, 1, [])
 
     def apply_notice(self, notice: Notice) -> NoticeOutcome:
         if notice.event.mock and not self.settings.gw.admit_mock:
-            self._metrics.count_notice("ignored")
+            self.metrics.count_notice("ignored")
             return "mock"
         if notice.event.state == "active" and not notice.skymap:
             raise BadInputError(f"the notice for {notice.event.event_id} has no sky map")
@@ -175,16 +173,16 @@ class Pipeline:
         self._flush()
         # 2. The event, before any alert is read: see gw.tracker.
         if not self.store.events.put(event, notice.skymap if event.state == "active" else None):
-            self._metrics.count_notice("ignored")
+            self.metrics.count_notice("ignored")
             return "superseded"
         self._send("events", [event.event_id], self._sink.encode([event]))
         self._flush()
         # 3. Its candidates.
-        with self._metrics.stage("look_back"):
+        with self.metrics.stage("look_back"):
             for changes in self._tracker.look_back(event.event_id):
                 self._deliver(changes, state)
         self._require_same_store(state)
-        self._metrics.count_notice(event.state)
+        self.metrics.count_notice(event.state)
         log.info("notice", event_id=event.event_id, type=event.alert_type, state=event.state)
         return event.state
 
@@ -222,4 +220,4 @@ class Pipeline:
         sent, self._sent = self._sent, Counter()
         self._sink.flush()
         for topic, count in sent.items():
-            self._metrics.count_published(topic, count)
+            self.metrics.count_published(topic, count)

@@ -2,21 +2,25 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import cache
+from itertools import chain, islice
 from pathlib import Path
 from typing import Literal
+
+from confluent_kafka import Consumer
 
 from kilowatch.records import DeadLetter
 from kilowatch.settings import Settings
 from kilowatch.stream.codec import decode_record
-from kilowatch.stream.files import MEMBER_MARK, read_files, read_whole
+from kilowatch.stream.files import MEMBER_MARK, Unreadable, read_files, read_whole
 from kilowatch.stream.lookup import read_message, read_whole_topic, reader
 from kilowatch.stream.packets import Packet
 from kilowatch.stream.pipeline import Pipeline
+from kilowatch.stream.replay import play
 
-KAFKA_ORIGIN = re.compile(r"([\w.-]+):(\d{1,9}):(\d{1,18})")
+KAFKA_ORIGIN = re.compile(r"[\w.-]+:\d{1,9}:\d{1,18}")
 Outcome = Literal["recovered", "still unreadable", "gone from its origin"]
 
 
@@ -34,41 +38,51 @@ def letters_in_file(path: Path) -> list[DeadLetter]:
     return [decode_record(line, DeadLetter) for line in lines]
 
 
-def _from_file(origin: str) -> Packet | None:
-    found = read_files([origin.partition(MEMBER_MARK)[0]])
-    return next((p for p in found if isinstance(p, Packet) and p.origin == origin), None)
+def _from_files(origin: str) -> Iterator[Packet | Unreadable]:
+    """One packet, or all of an archive that could not be read to its end."""
+    path, _, member = origin.partition(MEMBER_MARK)
+    items = read_files([path]) if Path(path).exists() else iter(())
+    return islice((each for each in items if each.origin == origin), 1) if member else items
+
+
+def _from_kafka(consumer: Consumer, letter: DeadLetter) -> Packet | None:
+    topic, partition, offset = letter.origin.split(":")
+    message = read_message(consumer, topic, int(partition), int(offset))
+    if message is None:
+        return None
+    # A topic that was made anew holds another message at that offset.
+    payload = message.value() or b""
+    is_same = hashlib.sha256(payload).hexdigest() == letter.sha256
+    return Packet(payload, letter.origin) if is_same else None
+
+
+def _read_again(letter: DeadLetter, pipeline: Pipeline, connect: Callable[[str], Consumer]) -> bool:
+    """False if the origin no longer has it."""
+    if not KAFKA_ORIGIN.fullmatch(letter.origin):
+        items = _from_files(letter.origin)
+        if first := next(items, None):
+            play(pipeline, chain([first], items))
+        return first is not None
+    packet = _from_kafka(connect(letter.kind), letter)
+    if packet and letter.kind == "notice":
+        pipeline.process_notice(packet)
+    elif packet:
+        pipeline.process_alerts([packet])
+    return packet is not None
 
 
 def redrive(
     letters: Iterable[DeadLetter], settings: Settings, pipeline: Pipeline
 ) -> Iterator[tuple[DeadLetter, Outcome]]:
     """What still fails is dead-lettered again, under the same id."""
+    clusters = {"alert": settings.alerts.kafka, "notice": settings.notices.kafka}
     with ExitStack() as stack:
-        connect = cache(
-            lambda kind: stack.enter_context(
-                reader(settings.alerts.kafka if kind == "alert" else settings.notices.kafka)
-            )
-        )
+        connect = cache(lambda kind: stack.enter_context(reader(clusters[kind])))
         for letter in letters:
-            packet = None
-            if place := KAFKA_ORIGIN.fullmatch(letter.origin):
-                message = read_message(connect(letter.kind), place[1], int(place[2]), int(place[3]))
-                found = None if message is None else Packet(message.value() or b"", letter.origin)
-                # A topic that was made anew holds another message at that offset.
-                if found and hashlib.sha256(found.payload).hexdigest() == letter.sha256:
-                    packet = found
-            else:
-                packet = _from_file(letter.origin)
-            if packet is None:
+            dead_before = pipeline.metrics.published("dead-letter")
+            if not _read_again(letter, pipeline, connect):
                 yield letter, "gone from its origin"
+            elif pipeline.metrics.published("dead-letter") > dead_before:
+                yield letter, "still unreadable"
             else:
-                yield (
-                    letter,
-                    "recovered" if _process(letter, packet, pipeline) else "still unreadable",
-                )
-
-
-def _process(letter: DeadLetter, packet: Packet, pipeline: Pipeline) -> bool:
-    if letter.kind == "notice":
-        return pipeline.process_notice(packet) != "dead-lettered"
-    return not pipeline.process_alerts([packet])
+                yield letter, "recovered"

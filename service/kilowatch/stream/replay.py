@@ -1,14 +1,16 @@
-"""The pipeline over files, in a store of its own."""
+"""The pipeline over files."""
 
 import gc
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 from typing import cast
 
 from kilowatch.gw.notices import Notice, is_notice
+from kilowatch.records import Candidate
 from kilowatch.settings import Settings
 from kilowatch.stream.connect import connect_store
 from kilowatch.stream.files import Unreadable, read_files
@@ -24,7 +26,7 @@ class ReplayResult:
     funnel: Funnel
     rows_left_out: int
     notices: Counter[NoticeOutcome]
-    candidates: int  # active at the end
+    candidates: list[Candidate]  # active at the end, the most urgent first
 
 
 def _is_alert(item: Packet | Unreadable) -> bool:
@@ -33,29 +35,37 @@ def _is_alert(item: Packet | Unreadable) -> bool:
     return not (item.origin.endswith(".json") or is_notice(item.payload))
 
 
-def replay(
-    files: Iterable[str],
-    settings: Settings,
-    out: Path | None,
-    first: Notice | None = None,
-    advance: Callable[[int], None] = lambda _: None,
-) -> ReplayResult:
-    """Each notice takes effect at its place among the alerts; `first` comes before them all."""
-    metrics, science, notices = Metrics(), Science.load(settings), Counter[NoticeOutcome]()
+@contextmanager
+def temporary_pipeline(settings: Settings, out: Path | None) -> Iterator[Pipeline]:
+    """With an empty store of its own, writing files."""
+    science = Science.load(settings)
     with connect_store(settings, temporary=True) as store, FileSink(out) as sink:
-        pipeline = Pipeline(settings, science, store, sink, metrics, refill=lambda: None)
-        gc.freeze()  # what was imported lives for ever: spare the collector the visits
-        if first:
-            notices[pipeline.apply_notice(first)] += 1
-        for are_alerts, group in groupby(read_files(files, advance), _is_alert):
-            if are_alerts:
-                pipeline.process_alerts(cast(Iterable[Packet], group))
-                continue
-            for item in group:
-                if isinstance(item, Unreadable):
-                    pipeline.reject("alert", Packet(b"", item.origin), item.reason)
-                else:
-                    notices[pipeline.process_notice(item)] += 1
-        event_ids = [event.event_id for event in store.events.events()]
-        candidates = sum(store.events.count_candidates(event_ids))
-    return ReplayResult(metrics.funnel(), pipeline.rows_left_out, notices, candidates)
+        yield Pipeline(settings, science, store, sink, Metrics(), refill=lambda: None)
+
+
+def play(pipeline: Pipeline, items: Iterable[Packet | Unreadable]) -> Counter[NoticeOutcome]:
+    """Each notice takes effect at its place among the alerts."""
+    notices = Counter[NoticeOutcome]()
+    for are_alerts, group in groupby(items, _is_alert):
+        if are_alerts:
+            pipeline.process_alerts(cast(Iterable[Packet], group))
+            continue
+        for item in group:
+            if isinstance(item, Unreadable):
+                pipeline.reject("alert", Packet(b"", item.origin), item.reason)
+            else:
+                notices[pipeline.process_notice(item)] += 1
+    return notices
+
+
+def replay(
+    pipeline: Pipeline, files: Iterable[str], first: Notice | None, advance: Callable[[int], None]
+) -> ReplayResult:
+    """`first` comes before all the files. `advance` is told of the bytes read."""
+    gc.freeze()  # what was imported lives for ever: spare the collector the visits
+    notices = Counter([pipeline.apply_notice(first)] if first else [])
+    notices += play(pipeline, read_files(files, advance))
+    events = pipeline.store.events
+    candidates = [each for event in events.events() for each in events.candidates(event.event_id)]
+    candidates.sort(key=lambda candidate: -candidate.gw_priority)
+    return ReplayResult(pipeline.metrics.funnel(), pipeline.rows_left_out, notices, candidates)

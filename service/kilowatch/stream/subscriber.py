@@ -183,6 +183,4 @@ def topic_name(output: OutputSettings, topic: str) -> str:
 
 
 def _open_consumer(output: OutputSettings) -> Any:
-    # After a position has expired, what is left is still unread.
-    required = {"auto.offset.reset": "earliest"}
-    return new_client(Consumer, consumer_config(output.kafka, "kilowatch-subscriber") | required)
+    return new_client(Consumer, consumer_config(output.kafka, "kilowatch-subscriber"))

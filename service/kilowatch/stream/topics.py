@@ -93,7 +93,8 @@ def ensure_topics(admin: AdminClient, output: OutputSettings) -> None:
     try:
         cluster = admin.list_topics(timeout=TIMEOUT_S)
     except KafkaException as error:
-        raise UnavailableError(f"the output cluster is away: {error.args[0].str()}") from None
+        cause = error.args[0].str()
+        raise UnavailableError(f"the cluster set in output.kafka is away: {cause}") from None
     if cluster.controller_id not in cluster.brokers:
         return  # librdkafka's embedded broker has no controller, and makes topics on first use
     topics = output_topics(output)
