@@ -25,7 +25,7 @@ def _settings(source: SettingsSource) -> Settings:
 def classify_table(table: Any, settings: SettingsSource = None) -> list[Verdict]:
     """A verdict for each detection, by object and then by time.
 
-    `table` is the path of a CSV or Parquet file, a data frame, an Arrow table or a dict of
+    `table` is the path of a file, a data frame, an astropy or Arrow table, or a dict of
     columns. Raises BadInputError, naming the row and column, where it is ambiguous.
     """
     from kilowatch.lightcurves.tables import read_table

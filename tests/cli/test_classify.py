@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 import kilowatch
 from kilowatch.classify.plot import draw, file_name
+from kilowatch.classify.ranker import RECOMMENDED_THRESHOLD
 from kilowatch.cli.main import app
 from kilowatch.lightcurves.tables import read_table
 from kilowatch.stream import table_verdicts
@@ -95,6 +96,16 @@ def test_plot_shows_the_points_and_the_probabilities(table):
     }
     assert curve.yaxis_inverted()
     assert classes.lines[0].get_ydata()[1] == verdicts[1].probabilities.KN
+    levels = {line.get_label(): line.get_ydata()[0] for line in classes.lines}
+    assert (levels["class threshold"], levels["priority threshold"]) == (0.4, RECOMMENDED_THRESHOLD)
+    assert "priority score" in classes.get_ylabel()
+
+
+def test_detection_before_the_merger_says_so(table):
+    table.write_text("mjd,filter,mag,err,merger_mjd\n61000,g,20,0.1,61001\n61002,g,20,0.1,\n")
+    verdicts = kilowatch.classify_table(table)
+    assert ["before_merger" in verdict.flags for verdict in verdicts] == [True, False]
+    assert "before the merger" in CliRunner().invoke(app, ["classify", str(table)]).stderr
 
 
 def test_help_imports_nothing_heavy():

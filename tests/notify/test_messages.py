@@ -26,6 +26,20 @@ def test_message_holds_what_an_observer_needs():
     assert announcement(candidate(event_id="MS1")).title.startswith("MOCK")
 
 
+def test_announcement_gives_the_age_and_the_last_limit():
+    body = announcement(verdict(age_days=1.25, last_limit_mag=20.5, last_limit_jd=2460904.75)).body
+    assert "Age 1.25 d" in body
+    assert "Last limit 20.50 mag at 2025-08-17 06:00 UTC" in body
+    assert "No limit" in announcement(verdict()).body
+
+
+def test_simulated_object_is_named_so():
+    assert announcement(verdict("SIM240001")).title.startswith("SIMULATED: SIM240001")
+    assert "SIMULATED" in announcement(candidate("SIM240001", event_id="MS1")).title
+    assert "SIMULATED" in withdrawal(withdrawn("SIM240001")).title
+    assert "SIMULATED" not in announcement(verdict()).title
+
+
 def test_ordinary_names_are_untouched():
     for name in ("2MASX J13094770-2323017", "ZTF_g", "NGC 4993", "SDSS J1309.7+23", "Göttingen"):
         assert inert(name) == name

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from kilowatch.arrays import Records
+from kilowatch.classify.ranker import RECOMMENDED_THRESHOLD
 from kilowatch.errors import KilowatchError
 from kilowatch.lightcurves.points import BAND_NAMES, LIMIT, G, I, R, is_positive_detection
 from kilowatch.lightcurves.tables import PhotometryTable
@@ -58,7 +59,7 @@ def draw(
 ) -> Figure:
     first, last = verdicts[0], verdicts[-1]
     figure = Figure(figsize=(8, 6), dpi=120)
-    figure.subplots_adjust(left=0.1, right=0.8, top=0.93, bottom=0.09, hspace=0.06)
+    figure.subplots_adjust(left=0.11, right=0.77, top=0.93, bottom=0.09, hspace=0.06)
     curve, classes = figure.subplots(2, sharex=True, height_ratios=(3, 2))
     # Years of limits would squeeze the detections into a line.
     margin_days = max(_MIN_MARGIN_DAYS, (last.jd - first.jd) / 3)
@@ -110,4 +111,5 @@ def _draw_classes(axes: Any, verdicts: Sequence[Verdict], threshold: float) -> N
     priorities = [verdict.kn_priority for verdict in verdicts]
     axes.plot(days, priorities, color="black", ls="--", lw=1, label="kn_priority", **steps)
     axes.axhline(threshold, color="gray", ls=":", lw=0.8, label="class threshold")
-    axes.set(ylim=(-0.03, 1.03), ylabel="Probability")
+    axes.axhline(RECOMMENDED_THRESHOLD, color="black", lw=0.6, label="priority threshold")
+    axes.set(ylim=(-0.03, 1.03), ylabel="Class probability,\nor priority score")

@@ -55,5 +55,5 @@ def classify(
     if not json:
         summary.print_table()
     # A script hears from standard error only when there is something to know.
-    if sys.stderr.isatty() or photometry.left_out or not total:
+    if sys.stderr.isatty() or photometry.left_out or summary.before_merger or not total:
         summary.print_funnel(photometry.rows_read, photometry.left_out)

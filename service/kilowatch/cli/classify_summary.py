@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from kilowatch.cli import terminal
+from kilowatch.stream.table_verdicts import BEFORE_MERGER
 
 if TYPE_CHECKING:
     from kilowatch.records import Verdict
@@ -25,6 +26,7 @@ class Summary:
         self._finished_objects = 0
         self._classes: Counter[str] = Counter()
         self._vetoes: Counter[str] = Counter()
+        self.before_merger = 0
 
     def add(self, verdicts: list[Verdict]) -> None:
         """Verdicts come by object, and then by time."""
@@ -35,6 +37,7 @@ class Summary:
         self._best, self._latest = self._ranked(finished), verdicts[-1:]
         self._classes.update([verdict.preferred_class for verdict in verdicts])
         self._vetoes.update([veto for verdict in verdicts for veto in verdict.vetoes])
+        self.before_merger += sum(BEFORE_MERGER in verdict.flags for verdict in verdicts)
 
     def _ranked(self, more: list[Verdict]) -> list[Verdict]:
         return heapq.nlargest(self._top, self._best + more, key=lambda last: last.kn_priority)
@@ -53,11 +56,13 @@ class Summary:
 
     def print_funnel(self, rows_read: int, left_out: Mapping[str, int]) -> None:
         objects = self._finished_objects + len(self._latest)
+        early = {"  before the merger, so not ranked": self.before_merger}
         terminal.print_funnel(
             {"rows read": rows_read}
             | {f"left out, {cause}": rows for cause, rows in left_out.items()}
             | {"upper limits": rows_read - sum(left_out.values()) - self._classes.total()}
             | {f"detections of {objects:,} object(s)": self._classes.total()}
+            | (early if self.before_merger else {})
             | {f"  vetoed: {veto}": count for veto, count in self._vetoes.most_common()}
             | {f"  classified {name}": count for name, count in self._classes.most_common()}
         )

@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +14,8 @@ import pyarrow.compute as pc
 from kilowatch.arrays import Bools, Floats, Ints
 from kilowatch.errors import BadInputError
 from kilowatch.lightcurves.table_columns import plain_name
-from kilowatch.times import jd_from_time, jd_from_unix
+from kilowatch.lightcurves.table_times import CALENDAR_DATE, calendar_jd
+from kilowatch.times import jd_from_unix
 
 MJD_ZERO_JD = 2400000.5
 FIRST_JD, LAST_JD = 2415020.5, 2488069.5  # the years 1900 and 2100
@@ -24,6 +24,8 @@ _FIRST_UNLABELLED_MJD = 50_000  # a spreadsheet's own day numbers lie below
 _BLANK = r"(?i)^(|[-\x{2013}\x{2014}]+|\.{3}|nan|nat|null|none|<?n/?a>?|#n/a|\\n|undefined)$"
 _PADDING = " \t\r\n\0\xa0\u200b\u202f\ufeff"
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)$"
+# An exponent that leaves no digit for the fraction of the day, as in 2.46E+06 or 6.0905E+04.
+_ROUNDED_TO_DAYS = r"(?i)^\s*\d([.,]\d{0,6})?e\+?0*6|^\s*\d([.,]\d{0,4})?e\+?0*4"
 _SEXAGESIMAL = re.compile(r"([-+]?)(\d+)[:hd° ] *([0-5]?\d)[:m' ] *([0-5]?\d(?:\.\d*)?)[s\"]?")
 
 
@@ -141,10 +143,15 @@ class Sheet:
         if pa.types.is_timestamp(cells.type):
             microseconds = cells.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
             dates = jd_from_unix(0) + _floats(microseconds) / 86400e6
-        elif pa.types.is_date(cells.type) or self.matches(name, r"^\s*\d+[-/]\d+[-/]|\d:\d").any():
-            dates = self.translate(name, _iso_jd, "is not a time such as 2019-04-25T08:18:05")
+        elif pa.types.is_date(cells.type) or self.matches(name, rf"{CALENDAR_DATE}|\d:\d").any():
+            dates = self.translate(name, calendar_jd, "is not a time such as 2019-04-25T08:18:05")
         else:
             dates = self.numbers(name)
+            self.refuse(
+                name,
+                self.matches(name, _ROUNDED_TO_DAYS),
+                "has lost its time of day: have the spreadsheet show five decimals, and save again",
+            )
             if "mjd" in heading or "modified" in heading:
                 dates = dates + MJD_ZERO_JD
             elif "jd" not in heading and "julian" not in heading:
@@ -179,14 +186,3 @@ def _floats(cells: Any) -> Floats:
 
 def _plain_text(word: str) -> str:
     return unicodedata.normalize("NFKC", word).replace("\u2212", "-")
-
-
-def _iso_jd(text: str) -> float | None:
-    """A date alone is refused: it would fold a night's exposures into one."""
-    if not text:
-        return np.nan
-    try:
-        time = datetime.fromisoformat(text.removesuffix("UTC").strip().replace("/", "-"))
-    except ValueError:
-        return None
-    return jd_from_time(time) if ":" in text else None

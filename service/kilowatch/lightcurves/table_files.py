@@ -1,9 +1,9 @@
-"""CSV, Parquet and tables in memory, as sheets. Arrow does the reading."""
+"""Files and tables in memory, as sheets. Arrow and astropy do the reading."""
 
 import csv
 import io
 import re
-from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -18,14 +18,18 @@ import pyarrow.parquet
 from kilowatch.arrays import Ints
 from kilowatch.errors import BadInputError
 from kilowatch.lightcurves.table_cells import Sheet
-from kilowatch.lightcurves.table_columns import find_columns, known_columns
+from kilowatch.lightcurves.table_columns import PLUS_MINUS, find_columns, known_columns
+from kilowatch.lightcurves.table_layouts import make_sheet, wanted_places
 
 MAX_LINES_ABOVE_HEADER = 500
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _COMMENT = r"^\s*(#|```)"
 _SPREADSHEET_ERROR = r"^#(N/A|[A-Z/0]+[!?])$"
 _RULE = r"^[-=:+|,;\s]*$"
-_TRANSIENT_NAME = r"^\s*(ZTF\d\d[a-z]{7}|(AT|SN) ?\d{4}[A-Za-z]+)\s*$"
+_ASTROPY_FORMATS = {
+    "fits": rb"\ASIMPLE  =",
+    "ascii.ipac": rb"(?m)^(\|[ -]*(double|float|real|int|long|char|date|[dfrilc])[ -]*){3,}\|\s*$",
+}
 
 
 def read_sheet(path: Path) -> Sheet:
@@ -34,13 +38,18 @@ def read_sheet(path: Path) -> Sheet:
         content = pa.py_buffer(path.read_bytes())
         if path.suffix.lower() == ".gz":
             content = pa.input_stream(content, compression="gzip").read_buffer()
+        for file_format, mark in _ASTROPY_FORMATS.items():
+            if re.search(mark, content[: 1 << 16].to_pybytes()):
+                from kilowatch.lightcurves.table_astropy import read_with_astropy
+
+                return sheet_from_memory(read_with_astropy(content.to_pybytes(), file_format))
         if content[:4].to_pybytes() != b"PAR1":
             # A stray byte in a remark does no harm; in a cell that is used, it is refused.
             content = pa.py_buffer(f"{str(content, 'utf-8-sig', 'replace')}\n".encode())
             return _read_text(content)
         file = pyarrow.parquet.ParquetFile(content)
         headings = file.schema_arrow.names
-        wanted = [headings[place] for place in _wanted_places(headings)]
+        wanted = [headings[place] for place in wanted_places(headings)]
         return sheet_from_memory(file.read(wanted, use_threads=False))
     except OSError as error:
         raise BadInputError(error.strerror or str(error)) from None
@@ -49,43 +58,26 @@ def read_sheet(path: Path) -> Sheet:
 
 
 def sheet_from_memory(table: Any) -> Sheet:
-    """From whatever Arrow takes: its own table, a data frame or a dict of columns."""
+    """From an astropy or Arrow table, a data frame or a dict of columns."""
     try:
+        if hasattr(type(table), "colnames"):
+            from kilowatch.lightcurves.table_astropy import arrow_table
+
+            table = arrow_table(table)
         table = pa.table(table)
-        cells = {place: _plain(table.column(place)) for place in _wanted_places(table.column_names)}
+        cells = {place: _plain(table.column(place)) for place in wanted_places(table.column_names)}
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise BadInputError(f"not a table: {error}") from None
-    return _sheet(table.column_names, cells, np.arange(1, len(table) + 1))
+    return make_sheet(table.column_names, cells, np.arange(1, len(table) + 1))
 
 
 def _plain(cells: Any) -> Any:
     if pa.types.is_dictionary(cells.type):
         cells = cells.cast(cells.type.value_type)
-    is_text = cells.type in (pa.large_string(), pa.string_view(), pa.binary())
-    return cells.cast(pa.string()) if is_text else cells
-
-
-def _wanted_places(headings: Sequence[str]) -> list[int]:
-    """Exports have a hundred columns. Only the search for the objects' names needs them all."""
-    places = find_columns(headings)
-    return sorted({0, *places.values()}) if "object_id" in places else list(range(len(headings)))
-
-
-def _sheet(headings: Sequence[str], cells: Mapping[int, Any], row_numbers: Ints) -> Sheet:
-    places = find_columns(headings)
-    if "object_id" not in places:
-        for place, column in cells.items():
-            is_text = column.type == pa.string()
-            if is_text and pc.all(pc.match_substring_regex(column, _TRANSIENT_NAME)).as_py():
-                places.setdefault("object_id", place)
-    for place in places.values():
-        if pa.types.is_nested(cells[place].type):
-            raise BadInputError(f"column {headings[place]!r} is nested: give each point a row")
-    return Sheet(
-        {name: cells[place] for name, place in places.items()},
-        {name: headings[place].strip() for name, place in places.items()},
-        row_numbers,
-    )
+    if cells.type in (pa.large_string(), pa.string_view(), pa.binary()):
+        with suppress(pa.ArrowInvalid):  # bytes may also be an image
+            return cells.cast(pa.string())
+    return cells
 
 
 @dataclass(frozen=True)
@@ -121,7 +113,7 @@ def _find_header(content: Any) -> _Header:
     if header is None:
         raise BadInputError(
             "no header with columns such as jd, fid, magpsf and sigmapsf. "
-            "A table must be Parquet, or CSV saved as UTF-8"
+            "A table must be Parquet, FITS, IPAC, or CSV saved as UTF-8"
         )
     # Some programs end every row but the header with a separator, and some only the header.
     for line in lines[header.row_number :]:
@@ -136,7 +128,7 @@ def _find_header(content: Any) -> _Header:
 
 def _read_text(content: Any) -> Sheet:
     header = _find_header(content)
-    places = _wanted_places(header.headings)
+    places = wanted_places(header.headings)
     read = _read_aligned if header.separator == " " else _read_separated
     cells, row_numbers = read(content, header, places)
 
@@ -154,7 +146,7 @@ def _read_text(content: Any) -> Sheet:
         is_units = row == 0 and not re.search(r"\d\.?\d", "".join(words))
         is_header = words == [header.headings[place].strip() for place in places]
         is_data[row] = not (is_units or is_header or re.match(_RULE, "".join(words)))
-    return _sheet(header.headings, cells, row_numbers).keep(is_data)
+    return make_sheet(header.headings, cells, row_numbers).keep(is_data)
 
 
 def _parse(content: Any, header: _Header, width: int, places: list[int], **options: Any) -> Any:
@@ -209,12 +201,22 @@ def _read_separated(content: Any, header: _Header, places: list[int]) -> tuple[A
     return dict(zip(places, table.columns, strict=True)), numbers[~np.isin(numbers, skipped)]
 
 
+def _close_up_cells(lines: Any) -> Any:
+    """A date with its time, or a magnitude with its error or mark, is one cell."""
+    lines = pc.replace_substring_regex(lines, r"(\d{4}-\d\d-\d\d) +(\d\d?:\d\d)", r"\1T\2")
+    return pc.replace_substring_regex(lines, rf"([<>]) +| *({PLUS_MINUS}) *", r"\1\2")
+
+
 def _read_aligned(content: Any, header: _Header, places: list[int]) -> tuple[Any, Ints]:
     """Arrow's reader cannot take a run of spaces for one separator, so it reads whole lines."""
     lines = _parse(content, header, 1, [0], delimiter="\x1f", quote_char=False).column(0)
     is_data = ~np.asarray(pc.match_substring_regex(lines, f"{_COMMENT}|{_RULE}").fill_null(True))
     numbers = header.row_number + 1 + np.flatnonzero(is_data)
-    rows = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines.filter(is_data)))
+    lines = pc.ascii_trim_whitespace(lines.filter(is_data))
+    rows = pc.ascii_split_whitespace(pc.replace_substring_regex(lines, r"([<>]) +", r"\1"))
+    too_wide = pc.greater(pc.list_value_length(rows), len(header.headings))
+    if pc.any(too_wide).as_py():
+        rows = pc.if_else(too_wide, pc.ascii_split_whitespace(_close_up_cells(lines)), rows)
     widths = np.asarray(pc.list_value_length(rows))
     for row in np.flatnonzero(widths != len(header.headings))[:1]:
         advice = "between spaces, write nan in an empty cell"

@@ -9,15 +9,20 @@ import pyarrow.compute as pc
 from kilowatch.arrays import Bools, Floats, Ints, Records
 from kilowatch.lightcurves.points import ALERT, BAND_NAMES, LIMIT, NEGATIVE, blank_points
 from kilowatch.lightcurves.table_cells import Sheet
+from kilowatch.lightcurves.table_columns import PLUS_MINUS
+from kilowatch.lightcurves.table_layouts import REMARK
 
 OTHER_BAND = 0
 MIN_DETECTION_SNR = 3  # under this, SkyPortal gives a magnitude for what is only noise
 _PLACEHOLDER_MAG = 90  # 99, -99 and -999 stand for no value
 _MAX_MAG = 40
 _SMALL_ERROR_MAG = 0.3
-_LIMIT_MARK = r"^\s*>=?\s*"
+_LIMIT_MARK = r"^\s*(>=?|≥)\s*"
+_LIMIT_WORDS = r"upper[-_ ]?lim(it)?|non?[-_ ]?det(ection|ected)?|(not |un)detected"
+_SAYS_LIMIT = rf"(?i)^\W*([\d.]+[- ]?(sigma|\x{{3c3}}) )?({_LIMIT_WORDS}|limit|u\.?l)\W*$|^\s*>\s*$"
+_MENTIONS_LIMIT = rf"(?i)\b({_LIMIT_WORDS})\b|^\s*<\s*$"
 
-_SYSTEM = r"(ztf|sdss|sloan|ps1?|panstarrs1?|lsst|des|decam|p48|sedm)"
+_SYSTEM = r"(ztf|sdss|sloan|ps1?|panstarrs1?|lsst|des|decam|hsc|p48|sedm)"
 _BAND = re.compile(rf"(?:{_SYSTEM}|z)?(?P<letter>[gri])(?:{_SYSTEM}|p|p1|prime|band)?")
 _YES_NO = dict.fromkeys(("t", "true", "1", "+1", "y", "yes"), 1.0) | dict.fromkeys(
     ("f", "false", "0", "n", "no"), 0.0
@@ -40,16 +45,30 @@ def _band(text: str) -> float | None:
 
 def read_bands(sheet: Sheet) -> Ints:
     bands = sheet.translate("band", _band, "is not a band: write 1, 2 or 3, or g, r or i")
+    _refuse_ambiguous_capitals(sheet)
+    return bands.astype(np.int64)
+
+
+def _refuse_ambiguous_capitals(sheet: Sheet) -> None:
+    """G is also Gaia's band, and R and I are Cousins'. Only Sloan's set has G with R or I."""
     words, places = sheet.words("band")
-    for capital in {"G", "R", "I"}.intersection(words):
-        if {capital.lower(), "B", "V"}.intersection(words):
+    words = [re.sub(r"(?i)[-_ ]?band$", "", word) for word in words]
+    typed_in_capitals = (
+        "G" in words
+        and {"R", "I"}.intersection(words)
+        and not {"B", "V", "BP", "RP"}.intersection(words)
+        and not any(word.islower() for word in words)
+    )
+    suspects = {"G", "R", "I", "RP"} if "BP" in words else {"G", "R", "I"}
+    for place, word in enumerate(words):
+        if word in suspects and not typed_in_capitals:
+            sloan, other = word[0].lower(), "gaia" if word in ("G", "RP") else "bessell"
             sheet.refuse(
                 "band",
-                places == words.index(capital),
-                f"may not be Sloan's {capital.lower()}, given the table's other bands: write "
-                f"{capital.lower()} if it is, or a name such as bessell{capital} to leave it out",
+                places == place,
+                f"may not be Sloan's {sloan}: write {sloan} if it is, in AB magnitudes, "
+                f"or {other}{word} to leave it out",
             )
-    return bands.astype(np.int64)
 
 
 def _yes_or_no(sheet: Sheet, name: str, meanings: dict[str, float] = _YES_NO) -> Floats:
@@ -76,6 +95,22 @@ def _settle_limit_column(sheet: Sheet) -> Sheet:
     return sheet if "limit_mag" in sheet else sheet.renamed("limit", "limit_mag")
 
 
+def _remarks(sheet: Sheet) -> list[str]:
+    return [name for name in sheet.columns if name.startswith(REMARK)]
+
+
+def _require_ab(sheet: Sheet) -> None:
+    def is_other(text: str) -> bool:
+        return not re.fullmatch(rf"(ab|mag(nitude)?s?|{_SYSTEM}|[\W_])*", text.casefold())
+
+    why = "is not AB: convert the row"
+    for name in ("mag_system", "mag_unit"):
+        sheet.refuse(name, sheet.translate(name, is_other, "").astype(bool), why)
+    for name in _remarks(sheet):
+        says_ab = sheet.matches(name, r"\bAB") | _has_word(sheet, "mag_system", "ab")
+        sheet.refuse(name, sheet.matches(name, r"(?i)\bvega(mag)?\b") & ~says_ab, why)
+
+
 def _candids(sheet: Sheet) -> Ints:
     """They only rank the rows of one exposure, so one spoilt by a spreadsheet counts as 0."""
     cells = sheet.text("candid")
@@ -88,11 +123,14 @@ def read_points(sheet: Sheet, bands: Ints) -> Records:
     sheet = _settle_limit_column(sheet)
     jd = sheet.julian_dates("time")
     sheet.refuse("time", np.isnan(jd), "is no time")
+    _require_ab(sheet)
     sheet.refuse(
-        "mag_system", ~_has_word(sheet, "mag_system", "ab", ""), "is not AB: convert the row"
+        "mag",
+        sheet.matches("mag", r"^\s*[<≤]\s*\d"),
+        "says brighter than. For an upper limit, write > before the magnitude",
     )
     mag = _without_placeholders(sheet.numbers("mag", _LIMIT_MARK))
-    mag_err = sheet.numbers("mag_err")
+    mag_err = sheet.numbers("mag_err", rf"^{PLUS_MINUS}\s*")
     limit_mag = sheet.numbers("limit_mag", _LIMIT_MARK)
     limit_mag = np.where((limit_mag > 0) & (limit_mag < _MAX_MAG), limit_mag, np.nan)
 
@@ -104,9 +142,17 @@ def read_points(sheet: Sheet, bands: Ints) -> Records:
         | (_yes_or_no(sheet, "is_detection") == 0)
         | _has_word(sheet, "status", "upperlim", "limit")
     )
+    for name in _remarks(sheet):
+        written_as_limit |= sheet.matches(name, _SAYS_LIMIT)
     # An snr of 0 or -1 beside a small error is a placeholder.
     is_noise = (np.abs(sheet.numbers("snr")) < MIN_DETECTION_SNR) & ~(mag_err < _SMALL_ERROR_MAG)
     detected = ~np.isnan(mag) & ~written_as_limit & ~is_noise
+    for name in _remarks(sheet):
+        sheet.refuse(
+            name,
+            detected & sheet.matches(name, _MENTIONS_LIMIT),
+            "may mark a limit. If so, write > before the magnitude; if not, remove the remark",
+        )
     sheet.refuse(
         "mag",
         (detected | written_as_limit & np.isnan(limit_mag)) & ((mag <= 0) | (mag >= _MAX_MAG)),

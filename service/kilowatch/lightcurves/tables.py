@@ -20,6 +20,10 @@ from kilowatch.lightcurves.table_photometry import OTHER_BAND, read_bands, read_
 MAX_REDSHIFT = 10
 _NO_POSITION_DEG = -999
 _ONE_OBJECT_DEG = 1 / 60
+_PUBLISHER = (
+    r"(?i)gcn|atel|astronote|et al|this work|\b(19|20)\d\d\b|phot|alert"
+    r"|^\s*(ztf|atlas|goto|tns|ps1|pan-?starrs|lco|sedm|fink|alerce|lasair)\s*$"
+)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ufffd]")
 
 
@@ -47,7 +51,7 @@ class PhotometryTable:
 
 
 def read_table(source: str | os.PathLike[str] | Any) -> PhotometryTable:
-    """Read a CSV or Parquet file, or a table in memory. Raises BadInputError."""
+    """Read a file, or a table in memory. Raises BadInputError."""
     if not isinstance(source, str | os.PathLike):
         return _photometry(sheet_from_memory(source), "table")
     path = Path(source)
@@ -69,6 +73,7 @@ def _photometry(whole: Sheet, default_id: str) -> PhotometryTable:
     ra_deg, dec_deg = _positions(sheet)
     if names == [""]:
         _require_one_position(sheet, ra_deg, dec_deg)
+        _require_one_source(sheet, np.isnan(ra_deg))
     placed = ~np.isnan(ra_deg) & (points["kind"] != LIMIT)
     points["ra_steps"][placed] = np.rint(ra_deg[placed] * POSITION_STEPS_PER_DEG)
     points["dec_steps"][placed] = np.rint(dec_deg[placed] * POSITION_STEPS_PER_DEG)
@@ -146,6 +151,16 @@ def _require_one_position(sheet: Sheet, ra_deg: Floats, dec_deg: Floats) -> None
         np.hypot(east_deg, dec_deg - dec_deg[first]) > _ONE_OBJECT_DEG,
         "is over 1 arcmin from an earlier row: a table of several objects needs a column object_id",
     )
+
+
+def _require_one_source(sheet: Sheet, lacks_position: Bools) -> None:
+    if lacks_position.any() and not sheet.matches("source", _PUBLISHER).any():
+        words, places = sheet.words("source")
+        sheet.refuse(
+            "source",
+            places > words.count(""),
+            "may name another object or another observer: rename the column object_id or origin",
+        )
 
 
 def _rows_with_positions(kept: Ints, owners: Ints, has_position: Bools, objects: int) -> Ints:

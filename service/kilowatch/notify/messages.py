@@ -12,6 +12,7 @@ from kilowatch.times import time_from_jd
 # it. The full-width twin of each such character reads the same and means nothing to any of them.
 _ACTIVE = re.compile(r"[<>&@#*~`|\\\[\]]|:(?! )|\.(?=[A-Za-z]{2})|(?<![^\W_])_|_(?![^\W_])")
 _FULL_WIDTH_OFFSET = 0xFEE0
+_SIMULATED_PREFIX = "SIM"
 _ZTF_NAME = re.compile(r"ZTF\d\d[a-z]{7}")
 
 
@@ -30,7 +31,8 @@ def is_mock(record: Verdict) -> bool:
 
 
 def _title(record: Verdict, news: str) -> str:
-    return f"{'MOCK EVENT: ' if is_mock(record) else ''}{inert(record.object_id)} {news}"
+    simulated = "SIMULATED: " if record.object_id.startswith(_SIMULATED_PREFIX) else ""
+    return f"{'MOCK EVENT: ' if is_mock(record) else ''}{simulated}{inert(record.object_id)} {news}"
 
 
 def announcement(record: Verdict) -> Message:
@@ -53,6 +55,15 @@ def withdrawal(candidate: Candidate) -> Message:
     )
 
 
+def _last_limit(verdict: Verdict) -> str:
+    if verdict.last_limit_mag is None or verdict.last_limit_jd is None:
+        return "No limit before the first detection"
+    return (
+        f"Last limit {verdict.last_limit_mag:.2f} mag at "
+        f"{time_from_jd(verdict.last_limit_jd):%Y-%m-%d %H:%M} UTC"
+    )
+
+
 def _verdict_lines(verdict: Verdict) -> list[str]:
     lines = [
         f"{verdict.band} = {verdict.magpsf:.2f} ± {verdict.sigmapsf:.2f} at "
@@ -62,6 +73,9 @@ def _verdict_lines(verdict: Verdict) -> list[str]:
     ]
     if verdict.ra is not None and verdict.dec is not None:
         lines.append(f"RA {verdict.ra:.6f}, Dec {verdict.dec:+.6f} (J2000, degrees)")
+    if verdict.age_days is not None:
+        lines.append(f"Age {verdict.age_days:.2f} d since the first detection")
+    lines.append(_last_limit(verdict))
     rate, error = verdict.fade_rate_mag_per_day, verdict.fade_rate_err_mag_per_day
     if rate is not None and error is not None:
         trend = "Fading" if rate >= 0 else "Rising"

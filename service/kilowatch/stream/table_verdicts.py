@@ -17,6 +17,7 @@ from kilowatch.records import Verdict
 from kilowatch.settings import Settings
 
 ORIGIN = "table"
+BEFORE_MERGER = "before_merger"
 _BATCH_VERDICTS = 2000
 _BATCH_POINTS = 500_000
 
@@ -58,7 +59,10 @@ def table_verdicts(table: PhotometryTable, settings: Settings) -> Iterator[list[
             hosts=hosts,
         )
         curves = _capped(histories.take(batch))
-        yield build_verdicts(detections, classifier.classify(curves, context))
+        verdicts = build_verdicts(detections, classifier.classify(curves, context))
+        for place in np.flatnonzero(points["jd"] < context.merger_jd).tolist():
+            verdicts[place].flags.insert(0, BEFORE_MERGER)
+        yield verdicts
 
 
 def _histories(table: PhotometryTable, rows: Ints) -> Curves:
