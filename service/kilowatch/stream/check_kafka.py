@@ -31,7 +31,7 @@ from kilowatch.stream.nights import DAY, MAX_NIGHTS_BEHIND, nightly_topics
 from kilowatch.stream.topics import MIB, create_missing, output_topics, topic_configs
 
 TIMEOUT_S = 5
-GROUP_TIMEOUT_S = 10  # a new cluster takes a moment to set up its first group
+GROUP_TRIES = 5  # a new cluster takes a moment to set up its first group
 LARGEST_NOTICE_BYTES = 4 * MIB  # GCN's own limit
 CURES = {
     KafkaError._AUTHENTICATION: "check the credentials and sasl.mechanisms in {section}.kafka",
@@ -101,17 +101,17 @@ class _Cluster:
     def check_group(self, group: str) -> Iterator[Finding]:
         # Not the admin client's request: that crashes librdkafka on a cluster with no group yet.
         with closing(_client(Consumer, self._config | {"group.id": group}, self._section)) as asker:
-            try:
-                asker.committed([TopicPartition("kilowatch-check", 0)], GROUP_TIMEOUT_S)
-                return
-            except KafkaException as failure:
-                error = failure.args[0]
-            asker.poll(0)
-        cure = "on a small cluster, check the broker's offsets.topic.replication.factor"
-        for refusal in (error, *self._errors):
-            if refusal.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
-                error = refusal
-                cure = f"set group.id in {self._section}.kafka to a name that this user may read"
+            for _ in range(GROUP_TRIES):
+                try:
+                    asker.committed([TopicPartition("kilowatch-check", 0)], timeout=2)
+                    return
+                except KafkaException as failure:
+                    message = asker.poll(0)  # a refusal comes this way, beside a time-out
+                    error = (None if message is None else message.error()) or failure.args[0]
+                if error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+                    cure = f"set group.id in {self._section}.kafka to one that this user may read"
+                    break
+                cure = "on a small cluster, check the broker's offsets.topic.replication.factor"
         yield Finding("problem", f"cannot use the consumer group {group}: {error.str()}", cure)
 
 
