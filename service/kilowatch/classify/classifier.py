@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kilowatch.arrays import Floats, Ints, Records, compiled
+from kilowatch.arrays import Bools, Floats, Ints, Records, compiled
 from kilowatch.classify.context import Context
 from kilowatch.classify.grid import LATEST_DAYS, MAX_ROWS, Fluxes, make_grids
 from kilowatch.classify.network import TEMPLATES, Network
@@ -78,7 +78,9 @@ class Classifier:
         self.model_names = RELEASE, self._ranker.name
         self._models = tuple(Models(f"{RELEASE}/{name}", self._ranker.name) for name in NETWORKS)
 
-    def classify(self, curves: Curves, context: Context) -> Classification:
+    def classify(
+        self, curves: Curves, context: Context, vetoed: Bools | None = None
+    ) -> Classification:
         """Judge each curve as it stands at its last point."""
         fluxes = Fluxes.empty(len(curves))
         n_detections, used, span_days = _gather(
@@ -102,7 +104,7 @@ class Classifier:
             detections_used=used,
             redshift=context.redshift,
             flags=flags,
-            ranking=self._ranker.rank(curves, context),
+            ranking=self._ranker.rank(curves, context, vetoed),
             models=self._models,
         )
 

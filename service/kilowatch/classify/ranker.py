@@ -7,7 +7,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from kilowatch.arrays import Floats, Floats32, Ints, compiled
+from kilowatch.arrays import Bools, Floats, Floats32, Ints, compiled
 from kilowatch.classify.context import Context
 from kilowatch.classify.evidence import EVIDENCE_FIELDS
 from kilowatch.classify.features import FEATURE_COUNT, HAS_DETECTION, REBRIGHTENING, describe
@@ -135,13 +135,18 @@ class Ranker:
         digest = hashlib.sha256(self._weights.first.tobytes() + self._weights.knots.tobytes())
         self.name = f"kilowatch-ranker/{digest.hexdigest()[:8]}"
 
-    def rank(self, curves: Curves, context: Context) -> Ranking:
-        """Judge each curve as it stands at its latest detection."""
+    def rank(self, curves: Curves, context: Context, vetoed: Bools | None = None) -> Ranking:
+        """Judge each curve as it stands at its latest detection. A vetoed one's priority is 0."""
         description = describe(curves, context)
         localized = np.isfinite(context.merger_jd)
-        scores = self._weights.scores(description.features, localized.astype(np.int64))
+        scored = description.features[:, HAS_DETECTION] > 0
+        if vetoed is not None:
+            scored &= ~vetoed  # most alerts are, and are spared the networks
+        scores = np.zeros(len(curves))
+        modes = localized[scored].astype(np.int64)
+        scores[scored] = self._weights.scores(description.features[scored], modes)
         priority = _calibrated(scores, self._weights.knots[BLIND])
         if localized.any():
             priority[localized] = _calibrated(scores[localized], self._weights.knots[LOCALIZED])
         evidence = {name: description.evidence[name] for name in EVIDENCE_FIELDS}
-        return Ranking(priority * description.features[:, HAS_DETECTION], **evidence)
+        return Ranking(priority * scored, **evidence)

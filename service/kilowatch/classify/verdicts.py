@@ -68,7 +68,6 @@ def _structs(kind: type[Any], table: Floats) -> list[Any]:
 def verdict_columns(detections: Detections, classification: Classification) -> list[Any]:
     """An iterable for each field of Verdict, in its order."""
     points, ranking = detections.points, classification.ranking
-    kn_priority = np.where(points["vetoes"] == 0, ranking.kn_priority, 0)
     knows_redshift = ~np.isnan(classification.redshift)
     columns = {
         "id": detections.ids,
@@ -88,7 +87,7 @@ def verdict_columns(detections: Detections, classification: Classification) -> l
         "preferred_class": map(CLASSES.__getitem__, classification.preferred.tolist()),
         "probabilities": _structs(Probabilities, classification.probabilities),
         "templates": _structs(Templates, classification.templates),
-        "kn_priority": kn_priority.round(PROBABILITY_DECIMALS).tolist(),
+        "kn_priority": ranking.kn_priority.round(PROBABILITY_DECIMALS).tolist(),
         "fade_rate_mag_per_day": or_none(ranking.fade_rate_mag_per_day, 4),
         "fade_rate_err_mag_per_day": or_none(ranking.fade_rate_err_mag_per_day, 4),
         "color_g_r_mag": or_none(ranking.color_g_r_mag, 4),

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from datetime import UTC, datetime
@@ -31,7 +32,7 @@ from kilowatch.stream.nights import DAY, MAX_NIGHTS_BEHIND, nightly_topics
 from kilowatch.stream.topics import MIB, create_missing, output_topics, topic_configs
 
 TIMEOUT_S = 5
-GROUP_TRIES = 5  # a new cluster takes a moment to set up its first group
+GROUP_TRIES = 10  # a new cluster takes a moment to set up its first group
 LARGEST_NOTICE_BYTES = 4 * MIB  # GCN's own limit
 CURES = {
     KafkaError._AUTHENTICATION: "check the credentials and sasl.mechanisms in {section}.kafka",
@@ -103,7 +104,7 @@ class _Cluster:
         with closing(_client(Consumer, self._config | {"group.id": group}, self._section)) as asker:
             for _ in range(GROUP_TRIES):
                 try:
-                    asker.committed([TopicPartition("kilowatch-check", 0)], timeout=2)
+                    asker.committed([TopicPartition("kilowatch-check", 0)], timeout=1)
                     return
                 except KafkaException as failure:
                     message = asker.poll(0)  # a refusal comes this way, beside a time-out
@@ -112,6 +113,7 @@ class _Cluster:
                     cure = f"set group.id in {self._section}.kafka to one that this user may read"
                     break
                 cure = "on a small cluster, check the broker's offsets.topic.replication.factor"
+                time.sleep(1)
         yield Finding("problem", f"cannot use the consumer group {group}: {error.str()}", cure)
 
 

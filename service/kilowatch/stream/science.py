@@ -32,5 +32,6 @@ class Science:
         hosts = self.hosts.match(*positions_deg(points))
         context = Context.unknown(len(points))
         context.redshift[:] = host_redshifts(hosts)
-        classification = self.classifier.classify(until(curves, points["jd"]), context)
+        vetoed = points["vetoes"] != 0
+        classification = self.classifier.classify(until(curves, points["jd"]), context, vetoed)
         return build_verdicts(stored_detections(object_ids, points, origins, hosts), classification)

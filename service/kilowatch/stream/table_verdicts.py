@@ -59,7 +59,9 @@ def table_verdicts(table: PhotometryTable, settings: Settings) -> Iterator[list[
             hosts=hosts,
         )
         curves = _capped(histories.take(batch))
-        verdicts = build_verdicts(detections, classifier.classify(curves, context))
+        verdicts = build_verdicts(
+            detections, classifier.classify(curves, context, points["vetoes"] != 0)
+        )
         for place in np.flatnonzero(points["jd"] < context.merger_jd).tolist():
             verdicts[place].flags.insert(0, BEFORE_MERGER)
         yield verdicts
