@@ -156,6 +156,11 @@ def test_flags_of_the_curves_span(scene):
     assert scene.verdict(alert(days=90))["flags"] == ["beyond_model_span"]
 
 
+def test_a_colour_is_published_only_while_it_is_recent(scene):
+    scene.send(alert(days=1, mag=19.5, fid=1), alert(days=1.05), alert(days=4), alert(days=5))
+    assert [verdict["color_g_r_mag"] for verdict in scene["classified"]] == [None, 0.5, 0.5, None]
+
+
 def test_beta_and_the_threshold_are_settings(new_scene):
     second = alert(history=[row(-2, 19.5)])
     usual = new_scene().verdict(second)

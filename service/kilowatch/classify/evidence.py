@@ -23,6 +23,7 @@ Evidence = Any
 FADE_DAYS = 5.4
 MIN_BASELINE_DAYS = 0.01
 COLOR_PAIR_DAYS = 0.6
+COLOR_SHOWN_DAYS = 3.4  # a kilonova reddens by the night, so an older colour would mislead
 
 
 @compiled
@@ -47,9 +48,10 @@ def note_discovery(points: Records, start: int, stop: int, out: Evidence) -> Non
 
 
 @compiled
-def first_and_latest_color(rows: Floats) -> tuple[float, float]:
+def first_and_latest_color(rows: Floats) -> tuple[float, float, float]:
+    """And the day of the latter."""
     last_g = last_r = -1
-    first_color = color = math.nan
+    first_color = color = color_days = math.nan
     for row in range(len(rows)):
         if rows[row, ERROR] == 0:
             continue
@@ -58,8 +60,9 @@ def first_and_latest_color(rows: Floats) -> tuple[float, float]:
         both = last_g >= 0 and last_r >= 0
         if both and abs(rows[last_g, DAYS] - rows[last_r, DAYS]) < COLOR_PAIR_DAYS:
             color = rows[last_g, MAG] - rows[last_r, MAG]
+            color_days = max(rows[last_g, DAYS], rows[last_r, DAYS])
             first_color = color if math.isnan(first_color) else first_color
-    return first_color, color
+    return first_color, color, color_days
 
 
 @compiled

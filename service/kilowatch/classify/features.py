@@ -27,6 +27,7 @@ from kilowatch.classify.episode import (
     measured_span,
 )
 from kilowatch.classify.evidence import (
+    COLOR_SHOWN_DAYS,
     EVIDENCE,
     EVIDENCE_FIELDS,
     first_and_latest_color,
@@ -118,8 +119,9 @@ def _describe_curves(
         out.earlier_detections = squash(tallies[EARLIER_DETECTIONS], 1.0)
         out.negative_detections = squash(tallies[NEGATIVE_DETECTIONS], 1.0)
         rate, rate_error = fit_fade_rate(rows, first, recent_days)
-        first_color, shown.color_g_r_mag = first_and_latest_color(rows)
-        describe_trends(rate, rate_error, first_color, shown.color_g_r_mag, out)
+        first_color, color, color_days = first_and_latest_color(rows)
+        shown.color_g_r_mag = color if color_days > -COLOR_SHOWN_DAYS else np.nan
+        describe_trends(rate, rate_error, first_color, color, out)
         if math.isfinite(merger_jd):
             days = points[stop - 1]["jd"] - merger_jd
             describe_merger(rows, first, last, peak_mag, days, distance_mpc, distance_err_mpc, out)
