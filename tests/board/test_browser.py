@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from kilowatch.lab.night import KILONOVA_POSITION, demo_night
 from kilowatch.lab.notices import Blob
 from kilowatch.lightcurves.tables import read_table
-from kilowatch.stream.follow_up import add_follow_up
+from kilowatch.stream.follow_up import change_follow_up
 from tests.board.shift import MERGER_JD, alert, open_shift
 
 expect.set_options(timeout=90_000)  # a first run compiles
@@ -97,7 +97,7 @@ def test_outside_text_stays_text(page, broker, tmp_path):
     with open_shift(broker, hosts=hosts) as shift:
         shift.announce("S1+a", Blob(180, 30), classification={MARKUP: 1})
         shift.send(*(alert(name, 0.3) for name in names))
-        add_follow_up(shift.pipeline, read_table(table), MARKUP, MARKUP)
+        change_follow_up(shift.pipeline, read_table(table), MARKUP, MARKUP, remove=False)
 
         def shows_only_text():
             return not page.locator("img").count() and fits_a_phone(page)
