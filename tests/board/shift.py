@@ -65,7 +65,8 @@ class Shift:
         self._hours = count(1)
 
     def send(self, *alerts):
-        assert self.pipeline.process_alerts(Packet(each, "test") for each in alerts) == 0
+        self.pipeline.process_alerts(Packet(each, "test") for each in alerts)
+        assert self.pipeline.metrics.funnel().dead_lettered == 0
 
     def announce(self, event_id, blob_or_fits, **changes):
         fits = blob_or_fits if isinstance(blob_or_fits, bytes) else skymap_fits(blob_or_fits)

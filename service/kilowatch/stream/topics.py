@@ -94,7 +94,7 @@ def ensure_topics(admin: AdminClient, output: OutputSettings) -> None:
         cluster = admin.list_topics(timeout=TIMEOUT_S)
     except KafkaException as error:
         cause = error.args[0].str()
-        raise UnavailableError(f"the cluster set in output.kafka is away: {cause}") from None
+        raise UnavailableError(f"the output cluster (output.kafka) is away: {cause}") from None
     if cluster.controller_id not in cluster.brokers:
         return  # librdkafka's embedded broker has no controller, and makes topics on first use
     topics = output_topics(output)
