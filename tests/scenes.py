@@ -42,6 +42,17 @@ def alert(*arguments, **fields):
     return packet(record(*arguments, **fields))
 
 
+def scattered_alerts(rng, objects, ra_range, dec_range):
+    """Three for each object, in the week after the merger. Some are bogus, some prove it old."""
+    for number in range(objects):
+        place = {"ra": rng.uniform(*ra_range), "dec": rng.uniform(*dec_range)}
+        for _ in range(3):
+            history = [row(-rng.uniform(0, 9), 19 if rng.random() < 0.1 else None)]
+            fields = place | {"fid": rng.choice([1, 2]), "drb": rng.choice([0.1, 0.9, 0.9])}
+            days, mag = rng.uniform(0, 7), rng.uniform(18, 20)
+            yield alert(f"ZTF{number}", days, mag, history, **fields)
+
+
 _fits = cache(skymap_fits)
 
 

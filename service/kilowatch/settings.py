@@ -95,6 +95,11 @@ class OutputSettings(Section):
     def topic(self, name: str) -> str:
         return f"{self.prefix}.{name}"
 
+    @property
+    def notice_group(self) -> str:
+        """The default consumer group of the notice feed. That of the alerts is the prefix."""
+        return f"{self.prefix}-notices"
+
 
 class StoreSettings(Section):
     url: SecretStr | None = None  # None means the embedded store

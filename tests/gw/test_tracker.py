@@ -10,7 +10,17 @@ import pytest
 from kilowatch.errors import UnavailableError
 from kilowatch.gw.watch import state_at
 from kilowatch.lab.notices import Blob
-from tests.scenes import ELSEWHERE, HERE, MERGER, MERGER_JD, alert, notice, row, standing
+from tests.scenes import (
+    ELSEWHERE,
+    HERE,
+    MERGER,
+    MERGER_JD,
+    alert,
+    notice,
+    row,
+    scattered_alerts,
+    standing,
+)
 
 RETRACTION = notice("RETRACTION", None, minutes=60)
 MOVED = notice("UPDATE", ELSEWHERE, minutes=30)
@@ -197,14 +207,7 @@ def life_of_two_events(rng):
         notice(event_id="S230601c"),
         notice("RETRACTION", None, 60, "S230601c"),
     ]
-    for number in range(25):
-        place = {"ra": rng.uniform(143, 157), "dec": rng.uniform(17, 23)}
-        for _ in range(3):
-            history = [row(-rng.uniform(0, 9), 19 if rng.random() < 0.1 else None)]
-            fields = place | {"fid": rng.choice([1, 2]), "drb": rng.choice([0.1, 0.9, 0.9])}
-            days, mag = rng.uniform(0, 7), rng.uniform(18, 20)
-            messages.append(alert(f"ZTF{number}", days, mag, history, **fields))
-    return messages
+    return [*messages, *scattered_alerts(rng, 25, (143, 157), (17, 23))]
 
 
 @pytest.mark.parametrize("seed", range(5))

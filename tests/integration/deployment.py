@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from datetime import timedelta
 
 from kilowatch.lab.notices import Blob
-from tests.scenes import MERGER, Scene, alert, notice, row, standing
+from tests.scenes import MERGER, Scene, notice, scattered_alerts, standing
 from tests.servers import RedisServer, Worker, kilowatch_command, unique_name, wait_until
 
 # A killed worker's partitions move on within seconds, and a failed delivery shows as soon.
@@ -101,13 +101,7 @@ def search(rng, objects, events=2):
             messages.append(notice(kind, Blob(rng.choice([146, 150, 154]), 20), minutes, **event))
         if number % 2:
             messages.append(notice("RETRACTION", None, 9, **event))
-    for number in range(objects):
-        place = {"ra": rng.uniform(140, 160), "dec": rng.uniform(15, 25)}
-        for _ in range(3):
-            history = [row(-rng.uniform(0, 9), 19 if rng.random() < 0.1 else None)]
-            fields = place | {"fid": rng.choice([1, 2]), "drb": rng.choice([0.1, 0.9, 0.9])}
-            days, mag = rng.uniform(0, 7), rng.uniform(18, 20)
-            messages.append(alert(f"ZTF{number}", days, mag, history, **fields))
+    messages += scattered_alerts(rng, objects, (140, 160), (15, 25))
     rng.shuffle(messages)
     return messages
 

@@ -177,7 +177,7 @@ def check_notices(settings: Settings) -> Iterator[Finding]:
             "set notices.kafka, as in deploy/settings/gcn.toml or scimma.toml",
         )
         return
-    config = consumer_config(notices.kafka, f"{settings.output.prefix}-notices")
+    config = consumer_config(notices.kafka, settings.output.notice_group)
     _client(Consumer, config | {"bootstrap.servers": ""}, "notices").close()
     cluster = _Cluster("notices", notices.kafka)
     yield (connection := cluster.connect())

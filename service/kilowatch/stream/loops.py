@@ -169,7 +169,7 @@ class NoticeLoop(Loop):
 
     def __init__(self, shared: Shared, pipeline: Pipeline) -> None:
         self._settings = settings = shared.settings.notices
-        group = shared.group_id(settings.kafka, f"{shared.settings.output.prefix}-notices")
+        group = shared.group_id(settings.kafka, shared.settings.output.notice_group)
         super().__init__(shared, pipeline, Feed(settings.kafka, group), NOTICES_PER_POLL)
         self._heartbeat: Feed | None = None
         if settings.heartbeat_topic:
