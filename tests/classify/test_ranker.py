@@ -339,3 +339,12 @@ def test_weights_survive_a_file_and_another_file_is_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:1000])
     with pytest.raises(BadInputError, match="lab train"):
         Weights.load(path)
+
+
+def test_a_veto_takes_the_priority_and_leaves_the_evidence():
+    points = random_curve(np.random.default_rng(6), 200)
+    stops = np.arange(1, len(points) + 1)
+    curves, context = Curves(points, 0 * stops, stops), Context.unknown(len(stops))
+    vetoed = stops % 3 > 0
+    clean, mixed = vars(RANKER.rank(curves, context)), vars(RANKER.rank(curves, context, vetoed))
+    np.testing.assert_equal(mixed, clean | {"kn_priority": clean["kn_priority"] * ~vetoed})

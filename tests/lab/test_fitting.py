@@ -46,5 +46,5 @@ def test_the_service_runs_what_the_learner_has_learnt():
     first, *middle, last = learner.layers
     weights = Weights(*(np.array([[part]]) for part in (first, middle, last)), None)
     unseen = batch(1000)
-    scores = weights.scores(unseen.features, np.zeros(1000, np.int64))
+    scores = weights.scores(unseen.features, 0, np.arange(1000))
     assert ((scores > 0) == unseen.is_kilonova).mean() > 0.93

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kilowatch.arrays import Floats, Floats32, Ints, Records, compiled
+from kilowatch.arrays import Bools, Floats, Floats32, Ints, Records, compiled
 from kilowatch.classify.band_features import (
     BAND_FEATURES,
     describe_limits,
@@ -59,7 +59,8 @@ class Description:
     evidence: Records
 
 
-def describe(curves: Curves, context: Context) -> Description:
+def describe(curves: Curves, context: Context, vetoed: Bools | None = None) -> Description:
+    """A vetoed curve gets only its evidence. Its features stay 0, as if it had no detection."""
     of_curves = np.zeros((len(curves), 1), CURVE_FEATURES)
     of_bands = np.zeros((len(curves), 3), BAND_FEATURES)
     evidence = np.full(len(curves) * len(EVIDENCE_FIELDS), np.nan).view(EVIDENCE)
@@ -67,6 +68,7 @@ def describe(curves: Curves, context: Context) -> Description:
         curves.points,
         curves.starts,
         curves.stops,
+        np.zeros(len(curves), np.bool_) if vetoed is None else np.ascontiguousarray(vetoed),
         np.array([context.merger_jd, context.distance_mpc, context.distance_err_mpc], np.float64),
         np.empty((MAX_POINTS, 4)),
         np.empty(MAX_POINTS, NIGHT),
@@ -84,6 +86,7 @@ def _describe_curves(
     points: Records,
     starts: Ints,
     stops: Ints,
+    vetoed: Bools,
     events: Floats,
     spare_rows: Floats,
     spare_nights: Records,
@@ -105,27 +108,33 @@ def _describe_curves(
 
         trend_days = recent_days = start_of_recent_days(rows, last)
         for band in range(G, I + 1):
-            of_band = of_bands[curve, band - G]
             nights = spare_nights[: average_nights(rows, band, spare_nights)]
+            if len(nights):
+                trend_days = max(trend_days, start_of_trend(nights, recent_days))
+            if vetoed[curve]:
+                continue
+            of_band = of_bands[curve, band - G]
             describe_limits(rows, first, last, band, nights, of_band)
             describe_misses(rows, first, band, nights, of_band)
             if len(nights):
                 describe_nights(rows, first, last, nights, of_band)
                 sigmas = rebrightening_sigmas(nights) - NOISE_SIGMAS
                 out.rebrightening = max(out.rebrightening, squash(sigmas, 2.0))
-                trend_days = max(trend_days, start_of_trend(nights, recent_days))
+
+        # A slope across a peak would show a fading source as level.
+        rate, rate_error = fit_fade_rate(rows, first, trend_days)
+        shown.fade_rate_mag_per_day, shown.fade_rate_err_mag_per_day = rate, rate_error
+        first_color, color, color_days = first_and_latest_color(rows)
+        shown.color_g_r_mag = color if color_days > -COLOR_SHOWN_DAYS else np.nan
+        if vetoed[curve]:
+            continue
 
         peak_mag = describe_measurements(rows, first, last, out)
         out.earlier_detections = squash(tallies[EARLIER_DETECTIONS], 1.0)
         out.negative_detections = squash(tallies[NEGATIVE_DETECTIONS], 1.0)
-        rate, rate_error = fit_fade_rate(rows, first, recent_days)
-        first_color, color, color_days = first_and_latest_color(rows)
-        shown.color_g_r_mag = color if color_days > -COLOR_SHOWN_DAYS else np.nan
+        if trend_days > recent_days:
+            rate, rate_error = fit_fade_rate(rows, first, recent_days)
         describe_trends(rate, rate_error, first_color, color, out)
         if math.isfinite(merger_jd):
             days = points[stop - 1]["jd"] - merger_jd
             describe_merger(rows, first, last, peak_mag, days, distance_mpc, distance_err_mpc, out)
-        # A slope across a peak would show a fading source as level.
-        if trend_days > recent_days:
-            rate, rate_error = fit_fade_rate(rows, first, trend_days)
-        shown.fade_rate_mag_per_day, shown.fade_rate_err_mag_per_day = rate, rate_error

@@ -2,15 +2,17 @@
 
 import hashlib
 from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
 
-from kilowatch.arrays import Bools, Floats, Floats32, Ints, compiled
+from kilowatch.arrays import Bools, Floats, Floats32, Ints
 from kilowatch.classify.context import Context
 from kilowatch.classify.evidence import EVIDENCE_FIELDS
 from kilowatch.classify.features import FEATURE_COUNT, HAS_DETECTION, REBRIGHTENING, describe
+from kilowatch.classify.perceptron import Perceptrons
 from kilowatch.errors import BadInputError
 from kilowatch.lightcurves.points import Curves
 
@@ -74,48 +76,15 @@ class Weights:
                 knots=self.knots,
             )
 
-    def scores(self, features: Floats32, modes: Ints) -> Floats:
-        """Uncalibrated, like log odds."""
-        scores = np.zeros(len(features))
-        hidden = np.empty((self.middle.shape[2] + 2, self.first.shape[-1]), np.float32)
-        _score(features, modes, self.first, self.middle, self.last, hidden, scores)
-        return scores - REBRIGHTENING_PENALTY * features[:, REBRIGHTENING]
+    @cached_property
+    def _perceptrons(self) -> list[Perceptrons]:
+        modes = zip(self.first, self.middle, self.last, strict=True)
+        return [Perceptrons.of_layers(*layers) for layers in modes]
 
-
-@compiled
-def _layer(inputs: Floats32, weights: Floats32, outputs: Floats32, floor: float) -> None:
-    """Inputs are added one at a time, in order, so that no result depends on the batch."""
-    bias, width = weights.shape[0] - 1, weights.shape[1]
-    for output in range(width):
-        outputs[output] = weights[bias, output]
-    for index in range(bias):
-        value = inputs[index]
-        if value != 0:
-            for output in range(width):
-                outputs[output] += value * weights[index, output]
-    for output in range(width):
-        outputs[output] = max(outputs[output], floor)
-
-
-@compiled
-def _score(
-    features: Floats32,
-    modes: Ints,
-    first: Floats32,
-    middle: Floats32,
-    last: Floats32,
-    hidden: Floats32,
-    scores: Floats,
-) -> None:
-    networks, depth = middle.shape[1], middle.shape[2]
-    for curve in range(len(features)):
-        mode = modes[curve]
-        for network in range(networks):
-            _layer(features[curve], first[mode, network], hidden[0], 0.0)
-            for layer in range(depth):
-                _layer(hidden[layer], middle[mode, network, layer], hidden[layer + 1], 0.0)
-            _layer(hidden[depth], last[mode, network], hidden[depth + 1], -np.inf)
-            scores[curve] += hidden[depth + 1, 0] / networks
+    def scores(self, features: Floats32, mode: int, rows: Ints) -> Floats:
+        """Of the chosen rows of `features`. Uncalibrated, like log odds."""
+        scores = self._perceptrons[mode].scores(features, rows)
+        return np.asarray(scores - REBRIGHTENING_PENALTY * features[rows, REBRIGHTENING])
 
 
 def _calibrated(scores: Floats, knots: Floats32) -> Floats:
@@ -137,16 +106,13 @@ class Ranker:
 
     def rank(self, curves: Curves, context: Context, vetoed: Bools | None = None) -> Ranking:
         """Judge each curve as it stands at its latest detection. A vetoed one's priority is 0."""
-        description = describe(curves, context)
+        description = describe(curves, context, vetoed)
         localized = np.isfinite(context.merger_jd)
         scored = description.features[:, HAS_DETECTION] > 0
-        if vetoed is not None:
-            scored &= ~vetoed  # most alerts are, and are spared the networks
-        scores = np.zeros(len(curves))
-        modes = localized[scored].astype(np.int64)
-        scores[scored] = self._weights.scores(description.features[scored], modes)
-        priority = _calibrated(scores, self._weights.knots[BLIND])
-        if localized.any():
-            priority[localized] = _calibrated(scores[localized], self._weights.knots[LOCALIZED])
-        evidence = {name: description.evidence[name] for name in EVIDENCE_FIELDS}
-        return Ranking(priority * scored, **evidence)
+        priority = np.zeros(len(curves))
+        for mode in (BLIND, LOCALIZED):
+            (rows,) = np.nonzero(scored & (localized == mode))
+            if len(rows):
+                scores = self._weights.scores(description.features, mode, rows)
+                priority[rows] = _calibrated(scores, self._weights.knots[mode])
+        return Ranking(priority, **{name: description.evidence[name] for name in EVIDENCE_FIELDS})

@@ -84,7 +84,7 @@ def _knots(
         curves, context = sample.curves, sample.context
     alerts = alerts_of(curves, context)
     features = describe(alerts.curves, alerts.context).features
-    scores = weights.scores(features, np.full(len(features), mode))
+    scores = weights.scores(features, mode, np.arange(len(features)))
     best = best_of_each(scores, alerts.owners, len(curves))
     return np.asarray(np.quantile(best, 1 - CALIBRATED_SHARES))
 
