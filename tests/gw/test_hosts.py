@@ -42,6 +42,14 @@ def test_a_host_has_its_separations_and_redshift(tmp_path):
     assert catalogue.match(RA[:0], DEC[:0]) == []
 
 
+@pytest.mark.parametrize(
+    ("row", "host"),
+    [(",10.0,20.0007,60", "NGC 1"), (",10.0,20.001,60", "J010.0000+20.0010"), ("B,10,20,60", "B")],
+)
+def test_a_nameless_copy_of_a_galaxy_is_never_the_host(tmp_path, row, host):
+    assert names(from_text(tmp_path, f"{CSV}{row}\n"))[0] == host
+
+
 def test_no_catalogue_matches_nothing():
     assert names(load(None)) == [None] * 5
 

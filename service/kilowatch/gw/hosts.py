@@ -5,13 +5,14 @@ import sys
 
 import numpy as np
 
-from kilowatch.arrays import Floats, Ints
+from kilowatch.arrays import Bools, Floats, Ints
 from kilowatch.errors import BadInputError
 from kilowatch.gw.host_table import Galaxies, read_galaxies
 from kilowatch.records import Host
 from kilowatch.settings import HostSettings
 
 _ARCSEC_PER_RAD = 3600 * 180 / math.pi
+_SAME_GALAXY_RAD = 3 / _ARCSEC_PER_RAD
 _KEYS_PER_ZONE = 8  # wider than x plus or minus any search radius
 
 
@@ -49,6 +50,17 @@ class HostCatalogue:
         self._distance_mpc = galaxies.distance_mpc[self._rows].astype(np.float32)
         self._redshift = galaxies.redshift[self._rows].astype(np.float32)
         self._names = galaxies.names
+        if galaxies.names:
+            self._disable_nameless_copies(np.diff(galaxies.names.offsets)[self._rows] > 0)
+
+    def _disable_nameless_copies(self, is_named: Bools) -> None:
+        """A merged catalogue lists some galaxies twice. The smaller distance would always win."""
+        nameless = np.flatnonzero(~is_named)
+        ra, dec = self._ra_deg[nameless], self._dec_deg[nameless]
+        rows, others = self._neighbours(ra, dec, min(_SAME_GALAXY_RAD, self._radius_rad))
+        angle = _separation_rad(ra[rows], dec[rows], self._ra_deg[others], self._dec_deg[others])
+        copies = nameless[rows[is_named[others] & (angle <= _SAME_GALAXY_RAD)]]
+        self._distance_mpc[copies] = np.nan
 
     @classmethod
     def load(cls, settings: HostSettings) -> "HostCatalogue":
@@ -72,14 +84,14 @@ class HostCatalogue:
     def _zone(self, z: Floats) -> Floats:
         return np.floor(z / (2 * self._radius_rad))
 
-    def _neighbours(self, ra_deg: Floats, dec_deg: Floats) -> tuple[Ints, Ints]:
-        """Pairs of a position and a galaxy, among them all those within the search radius."""
+    def _neighbours(self, ra_deg: Floats, dec_deg: Floats, radius_rad: float) -> tuple[Ints, Ints]:
+        """Pairs of a position and a galaxy, among them all within a radius up to the search's."""
         x, z = _x_and_z(ra_deg, dec_deg)
-        centres = self._zone(z - self._radius_rad) * _KEYS_PER_ZONE + x
+        centres = self._zone(z - radius_rad) * _KEYS_PER_ZONE + x
         positions = np.argsort(centres)  # searches in order find the keys in the cache
         centres = np.append(centres[positions], centres[positions] + _KEYS_PER_ZONE)
-        first = self._keys.searchsorted(centres - self._radius_rad)
-        counts = self._keys.searchsorted(centres + self._radius_rad) - first
+        first = self._keys.searchsorted(centres - radius_rad)
+        counts = self._keys.searchsorted(centres + radius_rad) - first
         galaxies = np.repeat(first - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
         return np.repeat(np.tile(positions, 2), counts), galaxies
 
@@ -88,7 +100,7 @@ class HostCatalogue:
         hosts: list[Host | None] = [None] * len(ra_deg)
         if not len(self):
             return hosts
-        positions, galaxies = self._neighbours(ra_deg, dec_deg)
+        positions, galaxies = self._neighbours(ra_deg, dec_deg, self._radius_rad)
         angle = _separation_rad(
             ra_deg[positions], dec_deg[positions], self._ra_deg[galaxies], self._dec_deg[galaxies]
         )
