@@ -1,4 +1,4 @@
-"""Array types, and the one way in which loops over arrays are compiled."""
+"""Array types, and the way in which loops over arrays are compiled."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -17,9 +17,20 @@ Records = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy"}
+
+
 def compiled(function: Function) -> Function:
     """Compile on first use and keep the result on disk. Division by zero gives inf or NaN."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def kernel(function: Function) -> Function:
+    """`compiled`, for a function that makes no array and returns none.
+
+    It is spared calls and reference counts, which would cost more than its work.
+    """
+    return cast(Function, numba.njit(**_OPTIONS, forceinline=True, _nrt=False)(function))
 
 
 def or_none(values: NDArray[Any], decimals: int) -> list[Any]:

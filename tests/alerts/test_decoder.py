@@ -27,7 +27,7 @@ def as_held(name, value):
 
 def assert_equal_to_fastavro(payload, decoded):
     records = list(fastavro.reader(io.BytesIO(payload)))
-    assert decoded.object_ids == [each["objectId"].encode() for each in records]
+    assert decoded.object_ids.tolist() == [each["objectId"] for each in records]
     expected = []
     for each in records:
         expected.append((each["candidate"], CANDIDATE_FIELDS))

@@ -1,21 +1,24 @@
 """Decoded rows to checked, vetted points."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from kilowatch.alerts.checks import MAX_MAG, NO_DETECTION, SOUND, describe_fault
 from kilowatch.alerts.decoder import DecodedAlerts
 from kilowatch.alerts.program import CANDIDATE_ROW, HISTORY_ROW
-from kilowatch.alerts.vetting import vet_detections, vet_surroundings, vetting_values
-from kilowatch.arrays import Bools, Floats, Records
+from kilowatch.alerts.vetting import VETTING_VALUES, cuts_of, vet_exposure, vet_surroundings
+from kilowatch.arrays import Floats, Ints, Records, kernel
 from kilowatch.lightcurves import points as pt
 from kilowatch.lightcurves.points import Curves
 from kilowatch.settings import VettingSettings
 
 MISSING_FLUX = -99999
 LIMIT_SIGMAS = 5
+CLEAN_STATUS = ord("0")
 
 
 @dataclass(frozen=True)
@@ -31,83 +34,106 @@ class AlertBatch:
     rows_left_out: int  # history rows of other programmes, in admitted alerts
 
 
-def _is_magnitude(values: Floats) -> Bools:
-    return (values > 0) & (values < MAX_MAG)
+@kernel
+def _fill_point(row: Any, alert_candid: int, cuts: Any, point: Any) -> bool:
+    """Returns whether the row holds a usable measurement."""
+    if SOUND < row.fault < NO_DETECTION:
+        return False
+    point.jd, point.band = row.jd, row.fid
+    point.ra_steps = point.dec_steps = point.vetoes = point.flags = 0
+    if row.procstatus == CLEAN_STATUS:
+        return _fill_forced_point(row, alert_candid, point)
+    has_depth = 0 < row.diffmaglim < MAX_MAG
+    point.limit_mag = row.diffmaglim if has_depth else np.nan
+    if row.fault == SOUND:
+        point.kind, point.candid, point.vetoes = pt.HISTORY, row.candid, vet_exposure(row, cuts)
+        point.mag, point.mag_err = row.magpsf, row.sigmapsf
+        return True
+    point.kind, point.candid = pt.LIMIT, 0
+    point.mag = point.mag_err = np.nan
+    return bool(row.role == HISTORY_ROW and math.isnan(row.magpsf) and has_depth)
 
 
-def _points(rows: Records, settings: VettingSettings) -> tuple[Records, Bools]:
-    """A point for every row, and which of them hold a usable measurement."""
-    detected = rows["fault"] == SOUND
-    has_depth = _is_magnitude(rows["diffmaglim"])
-    is_limit = (rows["role"] == HISTORY_ROW) & np.isnan(rows["magpsf"]) & has_depth
-    points = np.zeros(len(rows), pt.POINT)
-    points["jd"], points["band"] = rows["jd"], rows["fid"]
-    points["kind"] = np.where(detected, pt.HISTORY, pt.LIMIT)
-    points["candid"] = rows["candid"] * detected
-    points["vetoes"] = vet_detections(rows, settings) * detected
-    points["mag"] = np.where(detected, rows["magpsf"], np.nan)
-    points["mag_err"] = np.where(detected, rows["sigmapsf"], np.nan)
-    points["limit_mag"] = np.where(has_depth, rows["diffmaglim"], np.nan)
-    return points, detected | is_limit
-
-
-def _forced_points(rows: Records, alert_candids: Records) -> tuple[Records, Bools]:
-    flux, error, zero_point = rows["forcediffimflux"], rows["forcediffimfluxunc"], rows["magzpsci"]
+@kernel
+def _fill_forced_point(row: Any, alert_candid: int, point: Any) -> bool:
+    flux, error = row.forcediffimflux, row.forcediffimfluxunc
     # A magnitude cannot hold a flux of zero; a millionth of the error is as good.
-    size = np.maximum(np.abs(flux), 1e-6 * error)
-    points = np.zeros(len(rows), pt.POINT)
-    points["jd"], points["band"], points["kind"] = rows["jd"], rows["fid"], pt.FORCED
-    points["candid"] = alert_candids  # later alerts measure at a better position, and win
-    points["vetoes"] = (flux < 0) * pt.NEGATIVE
-    points["mag"] = zero_point - 2.5 * np.log10(size)
-    points["mag_err"] = 2.5 / np.log(10) * error / size
-    points["limit_mag"] = zero_point - 2.5 * np.log10(LIMIT_SIGMAS * error)
-    clean = (flux != MISSING_FLUX) & (points["mag"] > 0) & _is_magnitude(points["limit_mag"])
-    return points, clean
+    size = np.maximum(abs(flux), 1e-6 * error)
+    point.kind, point.vetoes = pt.FORCED, (flux < 0) * pt.NEGATIVE
+    point.candid = alert_candid  # later alerts measure at a better position, and win
+    point.mag = row.magzpsci - 2.5 * math.log10(size)
+    point.mag_err = 2.5 / math.log(10) * error / size
+    point.limit_mag = row.magzpsci - 2.5 * math.log10(LIMIT_SIGMAS * error)
+    return bool(flux != MISSING_FLUX and point.mag > 0 and 0 < point.limit_mag < MAX_MAG)
 
 
-@np.errstate(all="ignore")  # rows are converted first, and judged afterwards
+@kernel
+def _fill_points(
+    rows: Records,
+    programids: Floats,
+    cuts: Any,
+    points: Records,
+    own_rows: Ints,
+    lengths: Ints,
+    seen: Records,
+) -> int:
+    """Each admitted alert's own point, then its history. The other alerts keep a length of 0.
+
+    Returns how many history rows of admitted alerts are of other programmes.
+    """
+    alert, filled, rows_left_out = -1, 0, 0
+    for index in range(len(rows)):
+        row, in_programme = rows[index], False
+        for programid in programids:
+            in_programme |= row.programid == programid
+        if row.role == CANDIDATE_ROW:
+            alert += 1
+            own_rows[alert] = index
+            if row.fault != SOUND or not in_programme:
+                continue
+        elif not lengths[alert]:
+            continue
+        elif not in_programme:
+            rows_left_out += 1
+            continue
+        point = points[filled]
+        if not _fill_point(row, rows[own_rows[alert]].candid, cuts, point):
+            continue
+        if row.role == CANDIDATE_ROW:
+            vet_surroundings(row, cuts, point, seen[alert])
+            point.kind = pt.ALERT
+            point.flags |= pt.PASSED * (point.vetoes == 0)
+        lengths[alert] += 1
+        filled += 1
+    return rows_left_out
+
+
 def make_batch(
     decoded: DecodedAlerts, programids: frozenset[int], settings: VettingSettings
 ) -> AlertBatch:
-    rows = decoded.rows
-    is_candidate = rows["role"] == CANDIDATE_ROW
-    alert_of_row = np.cumsum(is_candidate) - 1
-    candidates = rows.compress(is_candidate)
-    in_programme = np.logical_or.reduce([rows["programid"] == each for each in programids])
+    rows, admissible = decoded.rows, np.array(list(programids), float)
+    own_rows, lengths = np.zeros((2, len(decoded.object_ids)), np.int64)
+    points = np.empty(len(rows), pt.POINT)
+    seen = np.empty(len(lengths), VETTING_VALUES.newbyteorder("="))
+    rows_left_out = _fill_points(
+        rows, admissible, cuts_of(settings), points, own_rows, lengths, seen
+    )
+
+    admitted = lengths > 0
+    curves = Curves.of_lengths(points[: lengths.sum()], lengths[admitted])
+    detections = points.take(curves.starts)
+    pt.set_positions(detections, rows["ra"][own_rows[admitted]], rows["dec"][own_rows[admitted]])
+    points.put(curves.starts, detections)
 
     # A private alert is left out before it is checked, or a dead letter could quote its values.
-    left_out = ~in_programme[is_candidate] & np.isfinite(candidates["programid"])
-    rejected = ~left_out & (candidates["fault"] != SOUND)
-    admitted = ~left_out & ~rejected
-
-    points, usable = _points(rows, settings)
-    (forced,) = np.nonzero(rows["procstatus"] == ord("0"))
-    if len(forced):
-        alert_candids = candidates["candid"][alert_of_row[forced]]
-        points[forced], usable[forced] = _forced_points(rows.take(forced), alert_candids)
-
-    detections = points[is_candidate]
-    vetoes, flags = vet_surroundings(candidates, settings)
-    detections["kind"] = pt.ALERT
-    detections["vetoes"] |= vetoes
-    detections["flags"] = flags | (detections["vetoes"] == 0) * pt.PASSED
-    pt.set_positions(detections, candidates["ra"], candidates["dec"])
-    points[is_candidate] = detections
-
-    of_admitted = admitted[alert_of_row]
-    is_exposure = (rows["fault"] == SOUND) | (rows["fault"] >= NO_DETECTION)
-    kept = of_admitted & in_programme & usable & is_exposure
-    lengths = np.bincount(alert_of_row[kept], minlength=len(candidates))
+    others = rows.take(own_rows[~admitted])
+    left_out = np.isfinite(others["programid"]) & ~np.isin(others["programid"], admissible)
     return AlertBatch(
-        object_ids=[decoded.object_ids[n].decode() for n in np.flatnonzero(admitted).tolist()],
-        detections=detections[admitted],
-        points=Curves.of_lengths(points.compress(kept), lengths[admitted]),
-        vetting=vetting_values(candidates, settings)[admitted],
-        rejected=[
-            (decoded.packet_numbers[index], describe_fault(candidates[index]))
-            for index in np.flatnonzero(rejected).tolist()
-        ],
-        left_out=Counter(map(int, candidates["programid"][left_out].tolist())),
-        rows_left_out=int(np.count_nonzero(of_admitted & ~in_programme)),
+        object_ids=decoded.object_ids.compress(admitted).tolist(),
+        detections=detections,
+        points=curves,
+        vetting=seen.compress(admitted).astype(VETTING_VALUES),
+        rejected=[(int(row["packet_number"]), describe_fault(row)) for row in others[~left_out]],
+        left_out=Counter(map(int, others["programid"][left_out].tolist())),
+        rows_left_out=rows_left_out,
     )

@@ -1,14 +1,14 @@
 """Whether a row's values are possible. Damage often decodes, to other values."""
 
-import re
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kilowatch.alerts.program import CANDIDATE_ROW
-from kilowatch.arrays import Records, compiled
+from kilowatch.arrays import kernel
 
-OBJECT_ID = re.compile(rb"[!-~]{1,64}")
+MAX_ID_LENGTH = 64
 EARLIEST_JD = 2451545.0
 MAX_MAG = 40
 MAX_MAG_ERR = 100
@@ -28,10 +28,11 @@ _WANTED = {
     PROGRAMID: ("programid", "a number"),
 }
 _SIGNS = tuple(b"tf10")
+_FIRST_LETTER, _LAST_LETTER = b"!~"
 
 
-@compiled
-def _fault(row: Any, latest_jd: float) -> int:
+@kernel
+def fault_of(row: Any, latest_jd: float) -> int:
     if not EARLIEST_JD < row.jd < latest_jd:
         return JD
     if row.fid != 1 and row.fid != 2 and row.fid != 3:
@@ -53,20 +54,23 @@ def _fault(row: Any, latest_jd: float) -> int:
     return SOUND if np.isfinite(row.programid) else PROGRAMID
 
 
-@compiled
-def mark_faults(rows: Records, start: int, stop: int, latest_jd: float) -> bool:
-    """Fill in `fault`. Returns whether any alert's own row has one."""
-    found = False
-    for index in range(start, stop):
-        row = rows[index]
-        row.fault = _fault(row, latest_jd)
-        found |= row.role == CANDIDATE_ROW and row.fault != SOUND
-    return found
+@kernel
+def copy_object_id(data: bytes, candidate: Any, letters: NDArray[np.uint32], alert: int) -> bool:
+    """Fill in `letters[alert]`. Returns False for an id that is not short, printable ASCII."""
+    for place in range(MAX_ID_LENGTH):
+        letters[alert, place] = 0
+    if not 0 < candidate.id_stop - candidate.id_start <= MAX_ID_LENGTH:
+        return False
+    for place in range(int(candidate.id_stop - candidate.id_start)):
+        letters[alert, place] = letter = data[int(candidate.id_start) + place]
+        if not _FIRST_LETTER <= letter <= _LAST_LETTER:
+            return False
+    return True
 
 
 def describe_fault(candidate: Any) -> str:
     if candidate["fault"] == NAME:
-        return "objectId is not 1 to 64 printable ASCII characters"
+        return f"objectId is not 1 to {MAX_ID_LENGTH} printable ASCII characters"
     if candidate["fault"] == ISDIFFPOS:
         return "candidate.isdiffpos is not t, f, 1 or 0"
     name, wanted = _WANTED[int(candidate["fault"])]

@@ -12,12 +12,20 @@ import fastavro
 import numpy as np
 from fastavro.read import HEADER_SCHEMA
 
+from kilowatch.arrays import kernel
 from kilowatch.errors import BadInputError
 
 MAGIC = b"Obj\x01"
 SYNC_BYTES = 16
 MAX_HEADER_BYTES = 1_000_000
 MAX_DECOMPRESSED_BYTES = 64_000_000
+
+NO_LENGTH, CUT_SHORT, NO_SYNC = range(-1, -4, -1)
+BLOCK_CAUSES = {
+    NO_LENGTH: "cut short or damaged: an Avro block has no valid length",
+    CUT_SHORT: "cut short: {missing_bytes:,} bytes are missing",
+    NO_SYNC: "damaged: an Avro block does not end in the file's sync marker",
+}
 
 
 def _snappy_into(block: bytes, output: Any) -> int:
@@ -73,35 +81,50 @@ def _without_default(node: dict[str, Any]) -> dict[str, Any]:
     return node
 
 
-def _read_size(payload: bytes, position: int) -> tuple[int, int]:
-    """A zig-zag integer that may not be negative, and the position after it."""
-    value = shift = 0
-    for byte in payload[position : position + 9]:
-        value |= (byte & 127) << shift
-        shift += 7
+@kernel
+def read_integer(data: bytes, position: int, stop: int) -> tuple[int, int]:
+    """A zig-zag integer and the position after it, which is past `stop` on failure."""
+    value = np.uint64(0)
+    for shift in range(0, 70, 7):
+        if position >= stop:
+            break
+        byte = data[np.uint64(position)]
+        position += 1
+        value |= np.uint64(byte & 127) << np.uint64(shift)
         if byte < 128:
-            if value & 1:
-                break
-            return value >> 1, position + shift // 7
-    raise BadInputError("cut short or damaged: an Avro block has no valid length")
+            return int(np.int64(value >> np.uint64(1)) ^ -np.int64(value & np.uint64(1))), position
+    return 0, stop + 1
 
 
-def read_blocks(payload: bytes, header: Header) -> Iterator[tuple[bytes, int, int, int]]:
-    """Each block as (data, start, stop, record count), with its records in `data[start:stop]`."""
+@kernel
+def find_block(payload: bytes, sync_start: int, position: int) -> tuple[int, int, int]:
+    """The count of records in the block at `position`, and their start and stop.
+
+    A negative count is a failure. With CUT_SHORT, the start is the number of missing bytes.
+    """
+    count, position = read_integer(payload, position, len(payload))
+    size, start = read_integer(payload, position, len(payload))
+    if count < 0 or size < 0 or start > len(payload):
+        return NO_LENGTH, 0, 0
+    if size > len(payload) - start - SYNC_BYTES:
+        return CUT_SHORT, size - (len(payload) - start - SYNC_BYTES), 0
+    for byte in range(SYNC_BYTES):
+        if payload[start + size + byte] != payload[sync_start + byte]:
+            return NO_SYNC, 0, 0
+    return count, start, start + size
+
+
+def read_blocks(payload: bytes, header: Header) -> Iterator[tuple[bytes, int]]:
+    """Each block's records, decompressed, and their count."""
     position = len(header.prefix) + SYNC_BYTES
-    sync = payload[len(header.prefix) : position]
     room_bytes = MAX_DECOMPRESSED_BYTES
     while position < len(payload):
-        count, position = _read_size(payload, position)
-        size, start = _read_size(payload, position)
-        stop = start + size
+        count, start, stop = find_block(payload, len(header.prefix), position)
+        if count < 0:
+            raise BadInputError(BLOCK_CAUSES[count].format(missing_bytes=start))
         position = stop + SYNC_BYTES
-        if position > len(payload):
-            raise BadInputError(f"cut short: {position - len(payload):,} bytes are missing")
-        if payload[stop:position] != sync:
-            raise BadInputError("damaged: an Avro block does not end in the file's sync marker")
         if header.codec == "null":
-            yield payload, start, stop, count
+            yield payload[start:stop], count
             continue
         output = np.empty(room_bytes, np.uint8)  # costs only the pages that are written
         try:
@@ -112,4 +135,15 @@ def read_blocks(payload: bytes, header: Header) -> Iterator[tuple[bytes, int, in
                 f"{MAX_DECOMPRESSED_BYTES:,} bytes"
             ) from None
         room_bytes -= size
-        yield output[:size].tobytes(), 0, size, count
+        yield output[:size].tobytes(), count
+
+
+def decompressed(payload: bytes, header: Header) -> bytes:
+    """The same container with plain blocks. Its header still names the codec."""
+    stream, first_block = io.BytesIO(), len(header.prefix) + SYNC_BYTES
+    stream.write(payload[:first_block])
+    for records, count in read_blocks(payload, header):
+        fastavro.schemaless_writer(stream, "long", count)
+        fastavro.schemaless_writer(stream, "bytes", records)
+        stream.write(payload[len(header.prefix) : first_block])
+    return stream.getvalue()

@@ -6,7 +6,7 @@ import numpy as np
 
 from kilowatch.alerts.container import Header
 from kilowatch.alerts.schema import CANDIDATE_FIELDS, FIELDS, FORCED_FIELDS, HISTORY_FIELDS
-from kilowatch.arrays import Ints
+from kilowatch.arrays import Records
 from kilowatch.errors import BadInputError
 
 # One row per candidate or history entry, NaN where a value is null or absent. A one-letter
@@ -14,7 +14,7 @@ from kilowatch.errors import BadInputError
 ROW = np.dtype(
     [
         (name, "i8" if name == "candid" else "f8")
-        for name in ("role", "id_start", "id_stop", "fault", *FIELDS)
+        for name in ("role", "packet_number", "id_start", "id_stop", "fault", *FIELDS)
     ]
 )
 COLUMNS = {name: index for index, name in enumerate(ROW.names or ())}
@@ -22,11 +22,25 @@ CANDID_COLUMN = COLUMNS["candid"]
 ID_COLUMN = COLUMNS["id_start"]
 CANDIDATE_ROW, HISTORY_ROW, FORCED_ROW = range(3)
 
-# A step is (operation, the byte that marks a null or -1, column or -1, argument).
-FLOAT, INTEGER, DOUBLE, TEXT, SKIP, UNION, JUMP, BLOCK, NEW_ROW, END_ROW, SKIP_FLOATS = range(11)
+FLOAT, INTEGER, DOUBLE, TEXT = range(4)
+SKIP, SKIP_FLOATS, UNION, JUMP, BLOCK, NEW_ROW, END_ROW, END = range(4, 12)
 NONE = -1
 MAX_STEPS = 20_000
 MAX_DEPTH = 40
+
+# One step for each field. Most fields are null or are floats that we do not read, so a step also
+# says how to pass over a run of either.
+STEP = np.dtype(
+    [
+        ("operation", "i4"),
+        ("null_byte", "i4"),  # the union branch that marks a null, or NONE
+        ("column", "i4"),  # or NONE
+        ("argument", "i4"),  # of SKIP_FLOATS: how many like steps are in a row from this one
+        ("nulls", "u8"),  # the next eight bytes, were this field and those after it all null
+        ("not_nullable", "u8"),  # bits set from the first of those fields that cannot be
+    ]
+)
+_WORD_MASK = 2**64 - 1
 
 _SCALARS = {
     "float": FLOAT,
@@ -83,7 +97,8 @@ class _Compiler:
             size = 1 if kind == "boolean" else schema["size"]
             if not isinstance(size, int) or not 0 <= size < 2**31:
                 raise BadInputError("the Avro schema has a fixed type of no valid size")
-            self._add(SKIP, argument=size)
+            if size:
+                self._add(SKIP, argument=size)
         elif kind in ("array", "map"):
             self._repeated(schema, path, depth + 1)
         elif kind == "record":
@@ -99,19 +114,8 @@ class _Compiler:
             self._add(NEW_ROW, argument=HISTORY_ROW if has_magnitude else FORCED_ROW)
         for field in fields:
             self.emit(field["type"], (*path, field["name"]), depth)
-            self._join_skipped_floats(field["type"])
         if is_history:
             self._add(END_ROW)
-
-    def _join_skipped_floats(self, kind: Any) -> None:
-        """Most fields are nullable floats that we do not read: a run of them is one step."""
-        if kind not in (["null", "float"], ["float", "null"]) or self.steps[-1][2] != NONE:
-            return
-        run = [SKIP_FLOATS, NONE, self.steps.pop()[1]]  # its column holds the null's byte
-        if self.steps and self.steps[-1][:3] == run:
-            self.steps[-1][3] += 1
-        else:
-            self.steps.append([*run, 1])
 
     def _repeated(self, schema: Any, path: tuple[str, ...], depth: int) -> None:
         start = len(self.steps)
@@ -129,7 +133,10 @@ class _Compiler:
             other = branches[1 - null_index]
             if isinstance(other, str) and other in _SCALARS:
                 self.emit(other, path, depth)
-                self.steps[-1][1] = 2 * null_index
+                step = self.steps[-1]
+                step[1] = 2 * null_index
+                if step[0] == FLOAT and step[2] == NONE:
+                    step[0] = SKIP_FLOATS
                 return
         self._add(UNION, argument=len(branches))
         entries = [self._add(JUMP) for _ in branches]
@@ -142,7 +149,21 @@ class _Compiler:
             jump[3] = len(self.steps)
 
 
-def compile_program(header: Header) -> Ints:
+def _with_runs(steps: list[list[int]]) -> Records:
+    program = [(END, NONE, NONE, 0, 0, _WORD_MASK)]
+    for operation, null_byte, column, argument in reversed(steps):
+        *following, floats, nulls, not_nullable = program[-1]
+        floats = floats + 1 if following == [operation, null_byte, column] else 1
+        if null_byte == NONE:
+            runs = 0, _WORD_MASK
+        else:
+            runs = (nulls << 8 | null_byte) & _WORD_MASK, (not_nullable << 8) & _WORD_MASK
+        count = floats if operation == SKIP_FLOATS else argument
+        program.append((operation, null_byte, column, count, *runs))
+    return np.array(program[::-1], STEP)
+
+
+def compile_program(header: Header) -> Records:
     compiler = _Compiler(header.named_schemas)
     try:
         compiler.emit(header.schema, (), 0)
@@ -151,4 +172,4 @@ def compile_program(header: Header) -> Ints:
     columns = {column for operation, _, column, _ in compiler.steps if operation <= TEXT}
     if not {ID_COLUMN, COLUMNS["jd"], COLUMNS["magpsf"]} <= columns:
         raise BadInputError("not a ZTF alert: its schema lacks objectId or a candidate")
-    return np.array(compiler.steps, np.int64)
+    return _with_runs(compiler.steps)

@@ -1,14 +1,18 @@
 """The cuts. A null or -999 matches nothing, since no comparison with either holds."""
 
-from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from kilowatch.arrays import Bools, Bytes, Floats, Records
-from kilowatch.lightcurves.points import Flag, Veto
+from kilowatch.arrays import Records, kernel
+from kilowatch.lightcurves.points import NEGATIVE, Flag, Veto
 from kilowatch.settings import VettingSettings
 
-PS1_NEIGHBOURS = (1, 2, 3)
+_BOGUS, _ASTEROID = int(Veto.BOGUS), int(Veto.ASTEROID)
+_STAR, _BRIGHT_STAR = int(Veto.STAR), int(Veto.BRIGHT_STAR)
+_FAINT_ASTEROID, _BRIGHT_NEIGHBOUR = int(Flag.FAINT_ASTEROID), int(Flag.BRIGHT_NEIGHBOUR)
+_OLD_JDSTARTHIST = int(Flag.OLD_JDSTARTHIST)
+_POSITIVE = tuple(b"t1")
 _COPIED = ("drb", "rb", "ssdistnr", "ssmagnr", "sgscore1", "distpsnr1")
 _OF_BRIGHT_STAR = ("sgscore", "distpsnr", "srmag")
 
@@ -19,78 +23,52 @@ VETTING_VALUES = np.dtype(
 )
 
 
-def _limit(threshold: float) -> float:
-    """Packets hold float32, in which a score of exactly 0.3 is just over the double 0.3."""
-    return float(np.float32(threshold))
+_CUTS = np.dtype([(name, "f8") for name in VettingSettings.model_fields])
 
 
-def _within(distance_arcsec: Floats, radius_arcsec: float) -> Bools:
-    return (distance_arcsec >= 0) & (distance_arcsec < _limit(radius_arcsec))
+def cuts_of(settings: VettingSettings) -> Any:
+    """The thresholds, as a record for compiled code.
+
+    Packets hold float32, in which a score of exactly 0.3 is just over the double 0.3.
+    """
+    return np.array(list(settings.model_dump().values()), np.float32).astype(float).view(_CUTS)[0]
 
 
-def _bits(conditions: Mapping[Veto, Bools] | Mapping[Flag, Bools]) -> Bytes:
-    bits: Bytes = sum(held * np.uint8(bit) for bit, held in conditions.items())  # type: ignore[assignment]
-    return bits
-
-
-def _asteroid_match(rows: Records, settings: VettingSettings) -> tuple[Bools, Bools]:
-    """Whether a known asteroid is near, and whether it is bright enough to be the source."""
-    near = _within(rows["ssdistnr"], settings.asteroid_arcsec)
-    return near, near & (rows["ssmagnr"] > -999) & (rows["ssmagnr"] < _limit(settings.asteroid_mag))
-
-
-def _bright_neighbour_scores(candidates: Records, settings: VettingSettings) -> Floats:
-    """Per alert and PS1 neighbour, its star score if it is near and bright; otherwise NaN."""
-    scores = []
-    for rank in PS1_NEIGHBOURS:
-        mag = candidates[f"srmag{rank}"]
-        near = _within(candidates[f"distpsnr{rank}"], settings.bright_star_arcsec)
-        bright = (mag > 0) & (mag < _limit(settings.bright_star_mag))
-        scores.append(np.where(near & bright, candidates[f"sgscore{rank}"], np.nan))
-    return np.column_stack(scores)
-
-
-def vet_detections(rows: Records, settings: VettingSettings) -> Bytes:
+@kernel
+def vet_exposure(row: Any, cuts: Any) -> int:
     """The vetoes that concern one exposure, and so apply to history rows too."""
-    drb, rb = rows["drb"], rows["rb"]
-    low_rb = (rb >= 0) & (rb < _limit(settings.bogus_rb))
-    return _bits(
-        {
-            Veto.NEGATIVE: (rows["isdiffpos"] != ord("t")) & (rows["isdiffpos"] != ord("1")),
-            Veto.BOGUS: np.where(drb >= 0, drb <= _limit(settings.bogus_drb), low_rb),
-            Veto.ASTEROID: _asteroid_match(rows, settings)[1],
-        }
+    bogus = row.drb <= cuts.bogus_drb if row.drb >= 0 else 0 <= row.rb < cuts.bogus_rb
+    asteroid = 0 <= row.ssdistnr < cuts.asteroid_arcsec and -999 < row.ssmagnr < cuts.asteroid_mag
+    return int(NEGATIVE * (row.isdiffpos not in _POSITIVE) | _BOGUS * bogus | _ASTEROID * asteroid)
+
+
+@kernel
+def vet_surroundings(row: Any, cuts: Any, point: Any, seen: Any) -> None:
+    """Add to an alert's own point the further vetoes and the flags, and note what was `seen`."""
+    if 0 <= row.ssdistnr < cuts.asteroid_arcsec and not point.vetoes & _ASTEROID:
+        point.flags |= _FAINT_ASTEROID
+    if row.sgscore1 > cuts.star_score and 0 <= row.distpsnr1 < cuts.star_arcsec:
+        point.vetoes |= _STAR
+    if row.jdstarthist > 0 and row.jd - row.jdstarthist > cuts.old_jdstarthist_days:
+        point.flags |= _OLD_JDSTARTHIST
+    neighbours = (
+        (row.sgscore1, row.distpsnr1, row.srmag1),
+        (row.sgscore2, row.distpsnr2, row.srmag2),
+        (row.sgscore3, row.distpsnr3, row.srmag3),
     )
-
-
-def vet_surroundings(candidates: Records, settings: VettingSettings) -> tuple[Bytes, Bytes]:
-    """The further vetoes, and the flags, of each alert's own detection."""
-    scores = _bright_neighbour_scores(candidates, settings)
-    star_like = candidates["sgscore1"] > _limit(settings.star_score)
-    vetoes: dict[Veto, Bools] = {
-        Veto.STAR: star_like & _within(candidates["distpsnr1"], settings.star_arcsec),
-        Veto.BRIGHT_STAR: np.any(scores > _limit(settings.bright_star_score), axis=1),
-    }
-    near_asteroid, asteroid = _asteroid_match(candidates, settings)
-    start_jd = candidates["jdstarthist"]
-    flags = {
-        Flag.FAINT_ASTEROID: near_asteroid & ~asteroid,
-        # PS1 gives exactly 0.5 to what it cannot classify, which may be a bright host.
-        Flag.BRIGHT_NEIGHBOUR: (scores == 0.5).any(axis=1),
-        Flag.OLD_JDSTARTHIST: (start_jd > 0)
-        & (candidates["jd"] - start_jd > settings.old_jdstarthist_days),
-    }
-    return _bits(vetoes), _bits(flags)
-
-
-def vetting_values(candidates: Records, settings: VettingSettings) -> Records:
-    values = np.empty(len(candidates), VETTING_VALUES)
-    for name in ("jd", "candid", *_COPIED):
-        values[name] = candidates[name]
-    worst = np.nan_to_num(_bright_neighbour_scores(candidates, settings), nan=-1).argmax(axis=1)
-    for name in _OF_BRIGHT_STAR:
-        values[name] = np.choose(worst, [candidates[f"{name}{rank}"] for rank in PS1_NEIGHBOURS])
-    return values
+    worst, worst_score = neighbours[0], -1.0
+    for neighbour in neighbours:
+        score, arcsec, mag = neighbour
+        if 0 <= arcsec < cuts.bright_star_arcsec and 0 < mag < cuts.bright_star_mag:
+            point.vetoes |= _BRIGHT_STAR * (score > cuts.bright_star_score)
+            # PS1 gives exactly 0.5 to what it cannot classify, which may be a bright host.
+            point.flags |= _BRIGHT_NEIGHBOUR * (score == 0.5)
+            if score > worst_score:
+                worst, worst_score = neighbour, score
+    seen.jd, seen.candid, seen.drb, seen.rb = row.jd, row.candid, row.drb, row.rb
+    seen.ssdistnr, seen.ssmagnr = row.ssdistnr, row.ssmagnr
+    seen.sgscore1, seen.distpsnr1 = row.sgscore1, row.distpsnr1
+    seen.sgscore, seen.distpsnr, seen.srmag = worst
 
 
 def describe_veto(veto: Veto, values: Records, settings: VettingSettings) -> str:

@@ -69,12 +69,12 @@ def _from_avro(payload: bytes) -> Any:
         raise BadInputError("the Avro container is not a notice: its schema has no superevent_id")
     header = read_header(payload)
     blocks = read_blocks(payload, header)
-    data, start, stop, count = next(blocks, (b"", 0, 0, 0))
+    data, count = next(blocks, (b"", 0))
     if count != 1 or next(blocks, None):
         raise BadInputError("an Avro notice must hold exactly one record")
     try:
         if _depth(header.schema, {}) < _MAX_SCHEMA_DEPTH:
-            return fastavro.schemaless_reader(io.BytesIO(data[start:stop]), header.schema)
+            return fastavro.schemaless_reader(io.BytesIO(data), header.schema)
     except Exception as error:  # fastavro raises whatever a damaged byte leads it into
         raise BadInputError(f"the Avro notice is damaged ({type(error).__name__})") from None
     raise BadInputError("the Avro notice's schema is recursive, or has fields that hold nothing")

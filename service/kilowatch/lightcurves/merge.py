@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kilowatch.arrays import Floats, Ints, Records, compiled
+from kilowatch.arrays import Floats, Ints, Records, compiled, kernel
 from kilowatch.lightcurves.points import ALERT, FOLLOW_UP, NEGATIVE, PASSED, POINT, Curves
 
 # A long curve keeps its latest points, and the earliest positive detections of each band:
@@ -14,7 +14,7 @@ EARLIEST_DETECTIONS_PER_BAND = 50
 MAX_POINTS = MAX_LATEST_POINTS + 3 * EARLIEST_DETECTIONS_PER_BAND
 
 
-@compiled
+@kernel
 def _outranks(new: Any, old: Any) -> bool:
     """A total order on the points of one exposure: kind, then candid, then any difference."""
     if new.kind != old.kind:
@@ -37,7 +37,7 @@ def _outranks(new: Any, old: Any) -> bool:
     return False
 
 
-@compiled
+@kernel
 def _insert(points: Records, start: int, stop: int, new: Any) -> int:
     """Put a point in its place in the sorted `points[start:stop]`; returns the new stop."""
     low, high = start, stop

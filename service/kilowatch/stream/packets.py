@@ -1,12 +1,14 @@
 """A piece of input with its origin, and the dead letter that stands for an unreadable one."""
 
 import hashlib
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from kilowatch.records import SCHEMA_VERSION, DeadLetter
 
 
-class Packet(NamedTuple):
+class Packet(Struct, frozen=True, gc=False):
     payload: bytes
     origin: str  # a path, or topic:partition:offset
 
