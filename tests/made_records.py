@@ -14,7 +14,7 @@ from kilowatch.records import (
     Probabilities,
     Verdict,
 )
-from kilowatch.stream.codec import encode_record
+from kilowatch.stream.codec import encode_records
 from kilowatch.stream.latest import RETRACTED
 
 
@@ -87,7 +87,9 @@ def publish(output, topic, records):
     """To one partition, so in order. Bytes go as they are."""
     producer = Producer({name: value.get_secret_value() for name, value in output.kafka.items()})
     for record in records:
-        payload = record if isinstance(record, bytes) else encode_record(record, output.format)
+        payload = (
+            record if isinstance(record, bytes) else encode_records([record], output.format)[0]
+        )
         producer.produce(output.topic(topic), payload, partition=0)
     assert producer.flush(20) == 0
 

@@ -35,7 +35,10 @@ def kernel(function: Function) -> Function:
 
 def or_none(values: NDArray[Any], decimals: int) -> list[Any]:
     """Rounded Python floats for a record, with None for anything that is not finite."""
-    rounded = np.round(values.astype(np.float64), decimals)
-    boxed = rounded.astype(object)
-    boxed[~np.isfinite(rounded)] = None
+    rounded = values.astype(np.float64).round(decimals)
+    finite = np.isfinite(rounded)
+    if finite.all():
+        return cast(list[Any], rounded.tolist())
+    boxed = np.empty(len(values), object)
+    boxed[finite] = rounded[finite]
     return cast(list[Any], boxed.tolist())

@@ -15,7 +15,7 @@ from kilowatch.board.priorities import BACKLOG_RECORDS, BestVerdicts
 from kilowatch.lab.notices import Blob
 from kilowatch.records import Verdict
 from kilowatch.settings import settings_from
-from kilowatch.stream.codec import decode_record, encode_record
+from kilowatch.stream.codec import decode_record, encode_records
 from kilowatch.stream.embedded_broker import embedded_broker
 from kilowatch.stream.latest import NewsFilter
 from kilowatch.stream.logs import configure_logging
@@ -93,7 +93,7 @@ def time_backlog():
     priorities = iter(np.random.default_rng(0).uniform(size=BACKLOG_RECORDS).tolist())
     for start in range(0, BACKLOG_RECORDS, 1000):
         made = (verdict(f"o{start + n}", 1, next(priorities)) for n in range(1000))
-        payloads, cpu = [encode_record(each, "json") for each in made], time.process_time()
+        payloads, cpu = encode_records(made, "json"), time.process_time()
         best.add(filter(news.is_news, [decode_record(each, Verdict) for each in payloads]))
         cpu_s += time.process_time() - cpu
     print(f"\nranking a backlog of {BACKLOG_RECORDS:,} verdicts: {cpu_s:.1f} s of CPU")

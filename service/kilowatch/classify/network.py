@@ -38,10 +38,12 @@ def _dense(layer: Dense, inputs: Floats32, sums: Floats32) -> None:
 
 
 @compiled
-def _gru_step(layer: Gru, inputs: Floats32, state: Floats32, work: Floats32) -> None:
+def _gru_step(layer: Gru, inputs: Floats32, state: Floats32, work: Floats32, begun: bool) -> None:
+    """Until it has `begun` the state is zero, and most curves have only a step or two."""
     gates, candidate, kept = work[: 2 * UNITS], work[2 * UNITS : 3 * UNITS], work[3 * UNITS :]
     _dense(layer.entry, inputs, work)
-    multiply_add(gates, layer.recurrent[: 2 * UNITS], state)
+    if begun:
+        multiply_add(gates, layer.recurrent[: 2 * UNITS], state)
 
     # Flat views let the compiler turn each loop into vector instructions.
     gate, hidden, reset_hidden = gates.reshape(-1), state.reshape(-1), kept.reshape(-1)
@@ -52,7 +54,8 @@ def _gru_step(layer: Gru, inputs: Floats32, state: Floats32, work: Floats32) -> 
     reset = gate[len(hidden) :]
     for n in range(len(hidden)):
         reset_hidden[n] = reset[n] * hidden[n]
-    multiply_add(candidate, layer.recurrent[2 * UNITS :], kept)
+    if begun:
+        multiply_add(candidate, layer.recurrent[2 * UNITS :], kept)
 
     proposal = candidate.reshape(-1)
     for n in range(len(hidden)):
@@ -86,9 +89,10 @@ def _predict(
             for lane in range(len(group)):
                 for column in range(len(inputs)):
                     inputs[column, lane] = grids.inputs[group[lane], row, column]
-            _gru_step(first, inputs, states[:UNITS], work)
-            _gru_step(second, states[:UNITS], states[UNITS:], work)
-            _dense(head, states[UNITS:], work)
+            _gru_step(first, inputs, states[:UNITS], work, row > 0)
+            _gru_step(second, states[:UNITS], states[UNITS:], work, row > 0)
+            if row >= grids.last_row[group[-1]] - 1:
+                _dense(head, states[UNITS:], work)
             for lane in range(len(group)):
                 curve = group[lane]
                 share = grids.last_row_share[curve]

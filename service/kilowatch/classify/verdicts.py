@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import repeat, starmap
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -59,7 +59,7 @@ def flag_names(bits: int) -> tuple[str, ...]:
 
 
 def _structs(kind: type[Any], table: Floats) -> list[Any]:
-    structs: list[Any] = list(starmap(kind, table.round(PROBABILITY_DECIMALS).tolist()))
+    structs: list[Any] = list(map(kind, *table.round(PROBABILITY_DECIMALS).T.tolist()))
     for index in np.flatnonzero(np.isnan(table[:, 0])).tolist():
         structs[index] = None
     return structs

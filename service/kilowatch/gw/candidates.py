@@ -1,13 +1,13 @@
 """The published records of candidates, and of their withdrawal."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, repeat, starmap
+from itertools import repeat
 from typing import Literal
 
 import msgspec
 import numpy as np
+from isal.isal_zlib import crc32
 
 from kilowatch.arrays import Floats, Ints, Records, or_none
 from kilowatch.classify.classifier import Classifier
@@ -29,7 +29,8 @@ class Matches:
     """Objects that are candidates, one entry for each, with those of one event side by side."""
 
     object_ids: Sequence[str]
-    events: Sequence[Event]
+    events: Sequence[Event]  # each once
+    counts: Ints  # of each event's entries
     curves: Curves
     pixels: Ints
     evidence: Records  # matching.EVIDENCE
@@ -38,25 +39,32 @@ class Matches:
 
 
 def _record_id(event_id: str, object_id: str, order: str, status: str, points: bytes = b"") -> str:
-    digest = hashlib.blake2b(f"{order} {status} ".encode() + points, digest_size=8).hexdigest()
-    return f"{event_id}/{object_id}/{digest}"
+    return (
+        f"{event_id}/{object_id}/{crc32(f'{order} {status}'.encode()) << 32 | crc32(points):016x}"
+    )
 
 
 def _locate(
     matches: Matches, host_distance_mpc: Floats, skymap_of: Callable[[Event], SkyMap]
-) -> tuple[Location, Floats, Floats]:
-    """Each candidate's place in its map, its credible level in volume, and its event's factor."""
-    columns = np.full((len(Location._fields) + 2, len(matches.pixels)), np.nan)
+) -> tuple[Location, Floats]:
+    """Each candidate's place in its map, and its credible level in volume."""
+    table = np.empty((len(matches.pixels), len(Location._fields)))
+    credible_level_3d = np.full(len(table), np.nan)
+    has_host = np.isfinite(host_distance_mpc).tolist()
     start = 0
-    for _, group in groupby(matches.events, key=id):
-        event, *others = group
-        part = slice(start, start := start + 1 + len(others))
+    for event, count in zip(matches.events, matches.counts.tolist(), strict=True):
+        part = slice(start, start := start + count)
         skymap, pixels = skymap_of(event), matches.pixels[part]
-        columns[:-2, part] = skymap.locate(pixels)
-        if np.isfinite(host_distance_mpc[part]).any():
-            columns[-2, part] = skymap.credible_level_3d(pixels, host_distance_mpc[part])
-        columns[-1, part] = event_factor(event)
-    return Location(*columns[:-2]), columns[-2], columns[-1]
+        skymap.locate_into(pixels, table[part])
+        if any(has_host[part]):
+            credible_level_3d[part] = skymap.credible_level_3d(pixels, host_distance_mpc[part])
+    return Location(*table.T), credible_level_3d
+
+
+def _significant(values: Floats, digits: int) -> Floats:
+    scale = 10.0 ** (digits - 1 - np.floor(np.log10(values)))
+    rounded: Floats = np.rint(values * scale) / scale
+    return rounded
 
 
 def build_candidates(
@@ -66,15 +74,22 @@ def build_candidates(
     catalogue: HostCatalogue,
 ) -> list[Candidate]:
     curves, evidence = matches.curves, matches.evidence
-    basis = curves.points[evidence["basis"]]
+    events = np.array(
+        [
+            (each.event_id, each.revision, each.merger_jd, event_factor(each))
+            for each in matches.events
+        ],
+        [("id", object), ("revision", object), ("merger_jd", float), ("factor", float)],
+    ).repeat(matches.counts)
+    basis = curves.points.take(evidence["basis"])
     basis["vetoes"] = 0  # they can only be those of a twin, from the same exposure
     hosts = catalogue.match(*positions_deg(basis))
     host_distance_mpc = np.array([host.distance_mpc if host else np.nan for host in hosts])
-    location, credible_level_3d, event_factors = _locate(matches, host_distance_mpc, skymap_of)
+    location, credible_level_3d = _locate(matches, host_distance_mpc, skymap_of)
 
     redshift = host_redshifts(hosts)
     redshift = np.where(np.isnan(redshift), redshift_at(location.distance_mpc), redshift)
-    merger_jd = np.array([event.merger_jd for event in matches.events])
+    merger_jd = events["merger_jd"].copy()
     context = Context(redshift, merger_jd, location.distance_mpc, location.distance_err_mpc)
     classified = classifier.classify(until(curves, basis["jd"]), context)
     classified = replace(classified, flags=classified.flags | evidence["flags"])
@@ -86,10 +101,10 @@ def build_candidates(
         days_since_merger=days_since_merger,
         mag=mag,
         host_distance_mpc=host_distance_mpc,
-        event=event_factors,
+        event=events["factor"],
         kn_priority=classified.ranking.kn_priority,
     )
-    event_ids = [event.event_id for event in matches.events]
+    event_ids = events["id"].tolist()
     counted = Curves(curves.points, curves.starts, evidence["stop"]).packed()
     ids = map(_record_id, event_ids, matches.object_ids, matches.orders, repeat("active"), counted)
     detections = stored_detections(matches.object_ids, basis, matches.origins, hosts)
@@ -98,7 +113,7 @@ def build_candidates(
             Candidate,
             *verdict_columns(replace(detections, ids=list(ids)), classified),
             event_ids,
-            [event.revision for event in matches.events],
+            events["revision"].tolist(),
             matches.orders,
             repeat("active"),
             repeat(None),
@@ -108,8 +123,8 @@ def build_candidates(
             or_none(location.distance_err_mpc, 3),
             or_none(days_since_merger, 5),
             or_none(mag - distance_modulus(location.distance_mpc), 3),
-            [float(f"{priority:.6g}") for priority in factors.gw_priority.tolist()],
-            starmap(PriorityFactors, np.transpose(factors).round(6).tolist()),
+            _significant(factors.gw_priority, 6).tolist(),
+            map(PriorityFactors, *np.round(factors, 6).tolist()),
         )
     )
 

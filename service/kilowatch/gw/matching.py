@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kilowatch.arrays import Floats, Ints, Records, compiled
+from kilowatch.arrays import Floats, Ints, Records, kernel
+from kilowatch.gw.regions import Regions, holds
 from kilowatch.gw.skymap import pixels_at
 from kilowatch.lightcurves import points as pt
 from kilowatch.lightcurves.points import PASSED, Curves, Flag, Veto
@@ -16,6 +17,7 @@ MAG_ERR_TIMES_SNR = 2.5 / np.log(10)
 _NOT_SECURE = int(Veto.NEGATIVE | Veto.BOGUS | Veto.ASTEROID)
 _OLD, _WEAK = int(Flag.OLD_DETECTION), int(Flag.WEAK_DETECTION_BEFORE_MERGER)
 _LATER_VETO, _LATER_LIMIT = int(Flag.LATER_VETO), int(Flag.LATER_LIMIT)
+_ORDER = "%s/%014d.%05d.%013d.%013d"
 
 # What a curve says about one event. `basis`, `secure` and `stop` are places in Curves.points.
 EVIDENCE = np.dtype(
@@ -42,45 +44,57 @@ class Pairs:
     pixels: Ints  # where the latest such alert lies
 
 
-def inside(region: Ints, pixels: Ints) -> Ints:
-    """Which of the pixels lie in a region, as given by SkyMap.region."""
-    return np.flatnonzero(region.searchsorted(pixels, side="right") & 1)
-
-
 def admitting_alerts(points: Records, earliest_jd: float, latest_jd: float) -> Ints:
-    """The places of the alerts without a veto in a window, in time order."""
+    """The places of the alerts without a veto in a window."""
     (places,) = np.nonzero(points["flags"] >= PASSED)
     jd = points["jd"][places]
-    wanted = (points["kind"][places] == pt.ALERT) & (jd > earliest_jd) & (jd <= latest_jd)
-    in_order: Ints = places[wanted][np.argsort(jd[wanted], kind="stable")]
-    return in_order
+    admitting: Ints = places[
+        (points["kind"][places] == pt.ALERT) & (jd > earliest_jd) & (jd <= latest_jd)
+    ]
+    return admitting
+
+
+@kernel
+def _pair(
+    regions: Regions, windows_jd: Floats, jd: Floats, pixels: Ints, owners: Ints, pairs: Ints
+) -> int:
+    """Fill rows of (region, its curve's latest alert inside), and return how many."""
+    count = 0
+    for region in range(len(windows_jd)):
+        owner = NONE
+        for alert in range(len(jd)):
+            in_window = windows_jd[region, 0] < jd[alert] <= windows_jd[region, 1]
+            if in_window and holds(regions, region, pixels[alert]):
+                count += owners[alert] != owner
+                owner = owners[alert]
+                pairs[count - 1, 0], pairs[count - 1, 1] = region, alert
+    return count
 
 
 def find_pairs(
-    curves: Curves, merger_jd: Floats, region_of: Callable[[int], Ints], settings: GwSettings
-) -> Pairs | None:
+    curves: Curves,
+    merger_jd: Floats,
+    regions_of: Callable[[list[int]], Regions],
+    settings: GwSettings,
+) -> Pairs:
     """The curves must lie end to end. A region is asked for only if an alert is in its window."""
-    closing_jd = merger_jd + settings.admit_days
-    alerts = admitting_alerts(curves.points, merger_jd.min(), closing_jd.max())
-    firsts, lasts = curves.points["jd"][alerts].searchsorted([merger_jd, closing_jd], side="right")
+    windows_jd = np.column_stack([merger_jd, merger_jd + settings.admit_days])
+    places = admitting_alerts(curves.points, windows_jd.min(), windows_jd.max())
+    alerts = curves.points.take(places)
+    jd = alerts["jd"].copy()
+    firsts, lasts = np.sort(jd).searchsorted(windows_jd.T, side="right")
     (events,) = np.nonzero(lasts > firsts)
     if not len(events):
-        return None
-    pixels = pixels_at(*pt.positions_deg(curves.points[alerts]))
-    hits = [
-        firsts[event] + inside(region_of(event), pixels[firsts[event] : lasts[event]])
-        for event in events.tolist()
-    ]
-    hit_events = np.repeat(events, list(map(len, hits)))[::-1]
-    latest_first = np.concatenate(hits)[::-1]
-    hit_curves = curves.stops.searchsorted(alerts[latest_first], side="right")
-    _, chosen = np.unique(hit_events * len(curves) + hit_curves, return_index=True)
-    if not len(chosen):
-        return None
-    return Pairs(hit_events[chosen], hit_curves[chosen], pixels[latest_first[chosen]])
+        return Pairs(events, events, events)
+    pixels = pixels_at(*pt.positions_deg(alerts))
+    owners = curves.stops.searchsorted(places, side="right")
+    pairs = np.empty((len(events) * min(len(places), len(curves)), 2), np.int64)
+    count = _pair(regions_of(events.tolist()), windows_jd[events], jd, pixels, owners, pairs)
+    regions, latest = pairs[:count].T
+    return Pairs(events[regions], owners[latest], pixels[latest])
 
 
-@compiled
+@kernel
 def _weigh(
     points: Records,
     starts: Ints,
@@ -137,4 +151,4 @@ def orders(revisions: list[str], evidence: Records) -> list[str]:
     """Text that sorts by revision, then by how much is known of the curve."""
     columns = (evidence[name].tolist() for name in ("weight", "candids_high", "candids_low"))
     last_ticks = (evidence["last_jd"] * 1e7).round().astype(np.int64).tolist()
-    return list(map("{}/{:014}.{:05}.{:013}.{:013}".format, revisions, last_ticks, *columns))
+    return list(map(_ORDER.__mod__, zip(revisions, last_ticks, *columns, strict=True)))

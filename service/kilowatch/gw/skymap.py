@@ -11,10 +11,10 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from kilowatch.arrays import Floats, Floats32, Ints, Records
+from kilowatch.arrays import Floats, Floats32, Ints, Records, kernel
 from kilowatch.errors import BadInputError
 from kilowatch.gw.distance import SIGHTLINE, VOLUME_LEVELS, log_volume_density
-from kilowatch.gw.tiles import MAX_ORDER, Tiling
+from kilowatch.gw.tiles import MAX_ORDER, Tiling, tile_at
 
 FORMAT_VERSION = 1
 DEG2_PER_SR = (180 / math.pi) ** 2
@@ -58,6 +58,24 @@ class Location(NamedTuple):
     distance_err_mpc: Floats  # its standard deviation
 
 
+@kernel
+def _locate(
+    sky_tiling: Tiling,
+    tile_shades: NDArray[np.uint16],
+    shades: Records,
+    distance_tiling: Tiling,
+    sightlines: Records,
+    pixels: Ints,
+    table: Floats,
+) -> None:
+    for index in range(len(pixels)):
+        shade = shades[tile_shades[tile_at(sky_tiling, max(pixels[index], 0))]]
+        line = sightlines[tile_at(distance_tiling, max(pixels[index], 0))]
+        found = shade.credible_level, shade.density_per_sr, line.mean_mpc, line.std_mpc
+        for field in range(len(found)):
+            table[index, field] = np.nan if pixels[index] < 0 else found[field]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class SkyMap:
     """Probability and distance, each on a multi-order tiling of its own."""
@@ -73,17 +91,14 @@ class SkyMap:
     distance_err_mpc: float
 
     def locate(self, pixels: Ints) -> Location:
-        on_sky = np.maximum(pixels, 0)
-        shades = self.shades.take(self.tile_shades.take(self.sky_tiling.find(on_sky)))
-        lines = self.sightlines.take(self.distance_tiling.find(on_sky))
-        # Adding this also widens the stored float32.
-        blank = np.where(pixels < 0, np.nan, 0.0)
-        return Location(
-            shades["credible_level"] + blank,
-            shades["density_per_sr"] + blank,
-            lines["mean_mpc"] + blank,
-            lines["std_mpc"] + blank,
-        )
+        table = np.empty((pixels.size, len(Location._fields)))
+        self.locate_into(pixels.reshape(-1), table)
+        return Location(*table.T.reshape(len(Location._fields), *pixels.shape))
+
+    def locate_into(self, pixels: Ints, table: Floats) -> None:
+        """A row of Location's fields for each pixel."""
+        sky, distance = self.sky_tiling, self.distance_tiling
+        _locate(sky, self.tile_shades, self.shades, distance, self.sightlines, pixels, table)
 
     def credible_level_3d(self, pixels: Ints, distance_mpc: Floats) -> Floats:
         """Searched probability in volume. NaN where the map or the caller has no distance."""
@@ -125,10 +140,10 @@ class SkyMap:
 
     def _arrays(self) -> tuple[Records, ...]:
         return (
-            *vars(self.sky_tiling).values(),
+            *self.sky_tiling,
             self.tile_shades,
             self.shades,
-            *vars(self.distance_tiling).values(),
+            *self.distance_tiling,
             self.sightlines,
             self.volume_thresholds,
         )

@@ -17,6 +17,7 @@ from kilowatch.records import Candidate, Event
 from kilowatch.settings import GwSettings
 
 KEEP_AFTER_FOLLOW_DAYS = 30  # updates of a map can come weeks late
+_KEYS_OF_EVENT = ("event", "orders", "active", "leaving")
 
 _PUT_EVENT = """
 local event, ids, state = unpack(KEYS)
@@ -29,36 +30,58 @@ redis.call('HSET', state, 'version', version)
 return 1
 """
 
-# After the revision and the lifetime, three arguments an object: its id, its order, and its
-# record if it is a candidate. `leaving` holds the last record of each candidate whose withdrawal
-# has not been delivered yet.
+# Four keys an event. After the lifetime, its arguments are its revision and a count of objects,
+# then three for each: its id, its order, and its record if it is a candidate. `leaving` holds the
+# last record of each candidate whose withdrawal has not been delivered yet.
 _REGISTER = """
-local event, orders, active, leaving = unpack(KEYS)
-if ARGV[1] ~= '' and redis.call('HGET', event, 'revision') ~= ARGV[1] then return false end
-local replies = {}
-for n = 3, #ARGV, 3 do
-  local object, order, record = ARGV[n], ARGV[n + 1], ARGV[n + 2]
-  local before = redis.call('HGET', orders, object)
-  local reply = 0
-  if not (before and order < before) then
-    redis.call('HSET', orders, object, order)
-    if record ~= '' then
-      redis.call('HSET', active, object, record)
-      if before then redis.call('HDEL', leaving, object) end
-      reply = 1
-    elseif before then
-      local announced = redis.call('HGET', active, object)
-      if announced then
-        redis.call('HSET', leaving, object, announced)
-        redis.call('HDEL', active, object)
+local replies, n = {}, 2
+for key = 1, #KEYS, 4 do
+  local event, orders, active, leaving = unpack(KEYS, key, key + 3)
+  if ARGV[n] ~= '' and redis.call('HGET', event, 'revision') ~= ARGV[n] then return false end
+  local first, last = n + 2, n + 1 + 3 * ARGV[n + 1]
+  for at = first, last, 3 do
+    local object, order, record = unpack(ARGV, at, at + 2)
+    local before = redis.call('HSETNX', orders, object, order) == 0
+    local reply = 0
+    if not before or order >= redis.call('HGET', orders, object) then
+      if before then redis.call('HSET', orders, object, order) end
+      if record ~= '' then
+        redis.call('HSET', active, object, record)
+        if before then redis.call('HDEL', leaving, object) end
+        reply = 1
+      elseif before then
+        local announced = redis.call('HGET', active, object)
+        if announced then
+          redis.call('HSET', leaving, object, announced)
+          redis.call('HDEL', active, object)
+          redis.call('EXPIRE', leaving, ARGV[1])
+        end
+        reply = announced or redis.call('HGET', leaving, object) or 0
       end
-      reply = announced or redis.call('HGET', leaving, object) or 0
+    end
+    replies[#replies + 1] = reply
+  end
+  redis.call('EXPIRE', orders, ARGV[1])
+  redis.call('EXPIRE', active, ARGV[1])
+  n = last + 1
+end
+return replies
+"""
+
+# The arguments are a count of objects for each key, and then all the objects.
+_REGISTERED = """
+local places, n = {}, #KEYS + 1
+for number, orders in ipairs(KEYS) do
+  local stop = n + ARGV[number]
+  while n < stop do
+    local last = math.min(n + 1000, stop) - 1
+    for _, order in ipairs(redis.call('HMGET', orders, unpack(ARGV, n, last))) do
+      if order then places[#places + 1] = n - #KEYS - 1 end
+      n = n + 1
     end
   end
-  replies[#replies + 1] = reply
 end
-for n = 2, 4 do redis.call('EXPIRE', KEYS[n], ARGV[2]) end
-return replies
+return places
 """
 
 _SETTLE = """
@@ -92,10 +115,11 @@ class StaleRevisionError(Exception):
 class EventStore:
     def __init__(self, database: Database, settings: GwSettings) -> None:
         self._database = database
+        self._start = f"{database.prefix}:{{gw}}:"
         self._lifetime_s = seconds(settings.follow_days + KEEP_AFTER_FOLLOW_DAYS)
 
     def _key(self, *parts: str) -> str:
-        return ":".join((self._database.prefix, "{gw}", *parts))
+        return self._start + ":".join(parts)
 
     def state(self) -> State:
         return State(*self._database.call("HMGET", self._key("state"), "epoch", "version"))
@@ -166,27 +190,30 @@ class EventStore:
         active, leaving = self._database.run([("HKEYS", key) for key in keys])
         return {*active, *leaving}
 
+    def registered(
+        self, event_ids: Sequence[str], counts: Sequence[int], object_ids: Sequence[str]
+    ) -> list[int]:
+        """The places of the objects that have a judgement. Each event takes its count of them."""
+        keys = [f"{self._start}orders:{event_id}" for event_id in event_ids]
+        places: list[int] = self._database.call(*script(_REGISTERED, keys, [*counts, *object_ids]))
+        return places
+
     def register(
         self, judgements: Sequence[tuple[str, str, Sequence[Judgement]]]
-    ) -> list[list[int | bytes]]:
+    ) -> list[int | bytes]:
         """Note judgements, grouped under (event id, revision or "" for any), before publishing.
 
         The reply to each is 1 to publish its record, an earlier record to withdraw, or 0.
         """
-        replies = self._database.run(
-            [
-                script(
-                    _REGISTER,
-                    [
-                        self._key(name, event_id)
-                        for name in ("event", "orders", "active", "leaving")
-                    ],
-                    [revision, self._lifetime_s, *chain.from_iterable(group)],
-                )
-                for event_id, revision, group in judgements
-            ]
-        )
-        if None in replies:
+        if not judgements:
+            return []
+        keys: list[str] = []
+        arguments: list[object] = [self._lifetime_s]
+        for event_id, revision, group in judgements:
+            keys += [f"{self._start}{name}:{event_id}" for name in _KEYS_OF_EVENT]
+            arguments += [revision, len(group), *chain.from_iterable(group)]
+        replies: list[int | bytes] | None = self._database.call(*script(_REGISTER, keys, arguments))
+        if replies is None:
             raise StaleRevisionError
         return replies
 

@@ -4,13 +4,12 @@ A tile is the order-29 pixels from its `start`, `1 << shift` of them.
 """
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kilowatch.arrays import Bytes, Floats32, Ints, compiled
+from kilowatch.arrays import Bytes, Floats32, Ints, compiled, kernel
 from kilowatch.errors import BadInputError
 
 MAX_ORDER = 29
@@ -25,8 +24,7 @@ _TOLERANCE_STEP = 1.15
 _LAST_TOLERANCE = 100
 
 
-@dataclass(frozen=True)
-class Tiling:
+class Tiling(NamedTuple):
     """Tiles that cover the sky once, in order. A run of tiles of one size takes one entry."""
 
     run_starts: Ints
@@ -40,9 +38,8 @@ class Tiling:
 
     def find(self, pixels: Ints) -> Ints:
         """The number of the tile that holds each pixel."""
-        run = self.run_starts.searchsorted(pixels, side="right") - 1
-        within = (pixels - self.run_starts.take(run)) >> self.run_shifts.take(run)
-        tiles: Ints = self.tiles_before.take(run) + within
+        tiles = np.empty(len(pixels), np.int64)
+        _find_tiles(self, pixels, tiles)
         return tiles
 
     def edges(self) -> Ints:
@@ -50,6 +47,25 @@ class Tiling:
         run = np.repeat(np.arange(len(self.run_starts)), np.diff(self.tiles_before))
         within = np.arange(len(run)) - self.tiles_before[run]
         return np.append(self.run_starts[run] + (within << self.run_shifts[run]), SKY_PIXELS)
+
+
+@kernel
+def tile_at(tiling: Tiling, pixel: int) -> int:
+    run, high = 0, len(tiling.run_starts)
+    while high - run > 1:
+        middle = (run + high) // 2
+        if tiling.run_starts[middle] <= pixel:
+            run = middle
+        else:
+            high = middle
+    within = (pixel - tiling.run_starts[run]) >> np.int64(tiling.run_shifts[run])
+    return int(tiling.tiles_before[run] + within)
+
+
+@kernel
+def _find_tiles(tiling: Tiling, pixels: Ints, tiles: Ints) -> None:
+    for index in range(len(pixels)):
+        tiles[index] = tile_at(tiling, pixels[index])
 
 
 class Tiles(NamedTuple):

@@ -134,7 +134,8 @@ def positions_deg(points: Records) -> tuple[Floats, Floats]:
 
 
 def is_follow_up(points: Records) -> Bools:
-    return np.isin(points["kind"], (FOLLOW_UP, FOLLOW_UP_LIMIT))
+    follow_up: Bools = (points["kind"] == FOLLOW_UP) | (points["kind"] == FOLLOW_UP_LIMIT)
+    return follow_up
 
 
 def is_removed(points: Records) -> Bools:

@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, Literal, TypeVar
 
@@ -14,6 +15,7 @@ from kilowatch.records import Record
 from kilowatch.schemas import avro_schema
 
 RecordType = TypeVar("RecordType", bound=Record)
+WireFormat = Literal["json", "avro"]
 encode_json = msgspec.json.Encoder().encode
 
 
@@ -41,8 +43,10 @@ class _AvroEncoder:
 _avro_encoder = cache(_AvroEncoder)
 
 
-def encode_record(record: Record, wire_format: Literal["json", "avro"]) -> bytes:
-    return encode_json(record) if wire_format == "json" else _avro_encoder(type(record))(record)
+def encode_records(records: Sequence[Record], wire_format: WireFormat) -> list[bytes]:
+    if wire_format == "json":
+        return list(map(encode_json, records))
+    return [_avro_encoder(type(record))(record) for record in records]
 
 
 def decode_record(payload: bytes, record_type: type[RecordType]) -> RecordType:

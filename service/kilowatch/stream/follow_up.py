@@ -158,5 +158,5 @@ def change_follow_up(
     published = pipeline.publish(verdicts, names, curves, np.zeros(len(names)))
     store.curves.add_receipt(receipt)
     later = (points["kind"] == pt.FOLLOW_UP_LIMIT) & (points["jd"] > latest["jd"][table.owners])
-    candidates = [candidate for candidate, _ in published.records]
+    candidates = published.records
     return Outcome(changed, ztf_rows, 0 if remove else int(later.sum()), verdicts, candidates)

@@ -23,6 +23,7 @@ from kilowatch.gw.watch import apply_watch_settings
 from kilowatch.lightcurves.points import Curves
 from kilowatch.records import DeadLetter, Record, Verdict
 from kilowatch.settings import Settings
+from kilowatch.stream.codec import encode_records
 from kilowatch.stream.connect import Store
 from kilowatch.stream.metrics import Metrics
 from kilowatch.stream.packets import Packet, dead_letter
@@ -131,7 +132,7 @@ class Pipeline:
             state = self.prepare()
             changes = self._tracker.match(state, object_ids, curves, jd)
         with self.metrics.stage("publish"):
-            keys, values = [each.object_id for each in verdicts], self._sink.encode(verdicts)
+            keys, values = [each.object_id for each in verdicts], self._encode(verdicts)
             passed = [n for n, verdict in enumerate(verdicts) if not verdict.vetoes]
             self._send("classified", keys, values)
             self._send("priority", [keys[n] for n in passed], [values[n] for n in passed])
@@ -175,7 +176,7 @@ class Pipeline:
         if not self.store.events.put(event, notice.skymap if event.state == "active" else None):
             self.metrics.count_notice("ignored")
             return "superseded"
-        self._send("events", [event.event_id], self._sink.encode([event]))
+        self._send("events", [event.event_id], self._encode([event]))
         self._flush()
         # 3. Its candidates.
         with self.metrics.stage("look_back"):
@@ -189,15 +190,14 @@ class Pipeline:
     def _send_dead_letters(self, dead: Sequence[DeadLetter]) -> None:
         for letter in dead:
             log.warning("dead letter", origin=letter.origin, reason=letter.reason)
-        self._send("dead-letter", [None] * len(dead), self._sink.encode(dead))
+        self._send("dead-letter", [None] * len(dead), self._encode(dead))
 
     def _deliver(self, changes: Changes, state: State) -> None:
-        candidates: list[Record] = [candidate for candidate, _ in changes.records]
-        keys = [f"{each.event_id}/{each.object_id}" for each, _ in changes.records]
-        curves = [curve for _, curve in changes.records]
-        self._send("gw", keys, self._sink.encode(candidates), curves)
+        keys = [f"{each.event_id}/{each.object_id}" for each in changes.records]
+        values = changes.json if self._sink.format == "json" else self._encode(changes.records)
+        self._send("gw", keys, values, changes.curves)
         self._flush()
-        if candidates:
+        if values:
             self.store.events.settle(changes.withdrawn)
             self._require_same_store(state)
 
@@ -205,6 +205,9 @@ class Pipeline:
         """A store restored meanwhile lacks what was in flight, and could never withdraw it."""
         if self.store.events.state().epoch != before.epoch:
             raise UnavailableError("the store lost its data")
+
+    def _encode(self, records: Sequence[Record]) -> list[bytes]:
+        return encode_records(records, self._sink.format)
 
     def _send(
         self,

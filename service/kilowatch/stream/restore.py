@@ -45,11 +45,11 @@ def _restore_candidates(records: list[tuple[Candidate, bytes]], store: Store) ->
         record = msgspec.json.encode(candidate) if candidate.status == "active" else b""
         judgements[candidate.event_id].append((candidate.object_id, candidate.order, record))
     replies = store.events.register([(name, "", group) for name, group in judgements.items()])
+    pairs = ((name, each[0]) for name, group in judgements.items() for each in group)
     store.events.settle(
         [
-            (event_id, object_id, reply)
-            for (event_id, group), group_replies in zip(judgements.items(), replies, strict=True)
-            for (object_id, _, _), reply in zip(group, group_replies, strict=True)
+            (*pair, reply)
+            for pair, reply in zip(pairs, replies, strict=True)
             if isinstance(reply, bytes)
         ]
     )

@@ -9,16 +9,16 @@ from typing import Any, Protocol, Self
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from kilowatch.errors import KilowatchError, UnavailableError
-from kilowatch.records import TOPIC_RECORDS, Record
+from kilowatch.records import TOPIC_RECORDS
 from kilowatch.settings import OutputSettings
-from kilowatch.stream.codec import encode_json, encode_record
+from kilowatch.stream.codec import WireFormat
 from kilowatch.stream.kafka import new_client, producer_config
 
 CURVE_HEADER = "kilowatch-curve"  # on gw records: the object's points, to restore a lost store
 
 
 class Sink(Protocol):
-    def encode(self, records: Sequence[Record]) -> list[bytes]: ...
+    format: WireFormat
 
     def send(
         self,
@@ -35,7 +35,7 @@ class Sink(Protocol):
 
 class KafkaSink:
     def __init__(self, settings: OutputSettings) -> None:
-        self._settings = settings
+        self._settings, self.format = settings, settings.format
         self._failures: list[str] = []
         self._producer = self._connect()
 
@@ -46,9 +46,6 @@ class KafkaSink:
     def _note_failure(self, error: KafkaError | None, message: Message) -> None:
         if error:
             self._failures.append(f"{message.topic()}: {error.str()}")
-
-    def encode(self, records: Sequence[Record]) -> list[bytes]:
-        return [encode_record(record, self._settings.format) for record in records]
 
     def send(
         self,
@@ -85,6 +82,8 @@ class KafkaSink:
 class FileSink:
     """One file for each public topic. Without a folder, records are encoded and discarded."""
 
+    format: WireFormat = "json"
+
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
         self._files: dict[str, Any] = {}
@@ -104,9 +103,6 @@ class FileSink:
 
     def __exit__(self, *_: object) -> None:
         self._open.close()
-
-    def encode(self, records: Sequence[Record]) -> list[bytes]:
-        return list(map(encode_json, records))
 
     def send(
         self,
