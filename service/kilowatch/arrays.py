@@ -17,7 +17,7 @@ Records = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy"}
+_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def compiled(function: Function) -> Function:
@@ -41,4 +41,4 @@ def or_none(values: NDArray[Any], decimals: int) -> list[Any]:
         return cast(list[Any], rounded.tolist())
     boxed = np.empty(len(values), object)
     boxed[finite] = rounded[finite]
-    return cast(list[Any], boxed.tolist())
+    return boxed.tolist()

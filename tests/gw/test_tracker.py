@@ -267,6 +267,35 @@ def test_another_worker_may_act_between_any_two_steps(
     assert step > 3
 
 
+def test_a_worker_may_be_overtaken_and_then_die(new_scene, monkeypatch):
+    def die():
+        raise UnavailableError("killed")
+
+    mine, revealing = alert(), alert(days=2, history=[row(-1, 19)])
+    for overtaken, killed in itertools.combinations(range(3, 16), 2):
+        other, dying = new_scene().send(notice()), new_scene(keep=True)
+        happened = interrupt_before_command(
+            dying, overtaken, lambda o=other: o.send(revealing), monkeypatch
+        )
+        interrupt_before_command(dying, killed, die, monkeypatch)
+        try:
+            dying.send(mine)
+        except UnavailableError:
+            other.send(mine)
+        assert bool(standing(dying["gw"] + other["gw"])) == (not happened)
+        assert bool(other.store.events.candidates("S230601a")) == (not happened)
+
+
+def test_among_thousands_of_old_objects_only_former_candidates_are_withdrawn(scene, shared_redis):
+    former = ["ZTF0", "ZTF999", "ZTF1000", "ZTF1999"]
+    scene.send(notice(), notice(event_id="S230601b"), *map(alert, former))
+    scene.send(*(alert(f"ZTF{n}", days=2, history=[row(-1, 19)]) for n in range(2000)))
+    withdrawn = [name for name, status, _ in statuses(scene) if status == "withdrawn"]
+    assert withdrawn == [name for name in former for _ in range(2)]
+    client = shared_redis.client
+    assert [client.hlen(key) for key in client.keys("*:orders:*")] == [4, 4]
+
+
 @pytest.mark.parametrize(
     "last", [alert("new"), MOVED, RETRACTION, alert(days=2, history=[row(-1, 19)])], ids=range(4)
 )

@@ -73,7 +73,7 @@ def read_record(
         if step.null_byte != NONE:
             if data[u64(position)] == step.null_byte:
                 differences = _word(data, position) ^ step.nulls | step.not_nullable
-                nulls = np.int64(trailing_zeros(differences)) >> 3
+                nulls = int(np.int64(trailing_zeros(differences))) >> 3
                 index, position = index + nulls, position + nulls
                 continue
             present = 2 - step.null_byte

@@ -1,6 +1,6 @@
 """A Kafka subscription whose offsets advance only when it is told that a batch is done."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 
@@ -82,14 +82,13 @@ class Feed:
             raise UnavailableError(error.args[0].str()) from None
         return {partition.topic for partition in found if partition.offset >= 0}
 
-    def poll(self, count: int) -> list[Message]:
-        messages = self._consumer.consume(1, IDLE_WAIT_S)
-        # A few at a time: librdkafka keeps its own copy of each until the call returns.
-        while messages and (wanted := min(count - len(messages), CHUNK)):
-            messages += (chunk := self._consumer.consume(wanted, GATHER_S))
-            if len(chunk) < wanted:
-                break
-        return [message for message in messages if not self._is_error(message)]
+    def poll(self, count: int) -> Iterator[list[Message]]:
+        """Up to `count` of the messages that are waiting, a few at a time, while they are warm."""
+        wanted, wait_s = 1, IDLE_WAIT_S
+        while wanted and (chunk := self._consumer.consume(wanted, wait_s)):
+            yield [message for message in chunk if not self._is_error(message)]
+            count -= len(chunk)
+            wanted, wait_s = min(count, CHUNK) if len(chunk) == wanted else 0, GATHER_S
 
     def _is_error(self, message: Message) -> bool:
         error = message.error()

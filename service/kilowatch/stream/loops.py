@@ -4,10 +4,12 @@ import threading
 import time
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
+from itertools import chain
 from typing import Literal
 
 import structlog
@@ -18,6 +20,7 @@ from kilowatch.settings import Settings
 from kilowatch.stream.connect import Store
 from kilowatch.stream.feed import Feed
 from kilowatch.stream.health import OK, Health
+from kilowatch.stream.intake import Batch
 from kilowatch.stream.kafka import Properties
 from kilowatch.stream.metrics import Metrics
 from kilowatch.stream.nights import DAY, MAX_NIGHTS_BEHIND, first_night, nightly_topics
@@ -26,7 +29,6 @@ from kilowatch.stream.pipeline import Pipeline
 
 RETRY_S = 0.5
 CHECK_EVERY_S = 3
-ALERTS_PER_POLL = 500  # their packets stay in memory until they are committed
 NOTICES_PER_POLL = 10
 COMMITS_KEPT_NIGHTS = 60  # how far back to look for a group's last commit
 
@@ -37,9 +39,12 @@ def utc_today() -> date:
     return datetime.now(UTC).date()
 
 
-def packet_of(message: Message) -> Packet:
+def _take_packet(message: Message) -> Packet:
+    """The message is left with its place alone, to be committed."""
     origin = f"{message.topic()}:{message.partition()}:{message.offset()}"
-    return Packet(message.value() or b"", origin)
+    packet = Packet(message.value() or b"", origin)
+    message.set_value(None)
+    return packet
 
 
 @dataclass(frozen=True)
@@ -74,7 +79,12 @@ class Loop(ABC):
         """Called every few seconds."""
 
     @abstractmethod
-    def _process(self, packets: list[Packet]) -> None: ...
+    def _receive(self, packets: Iterable[Packet]) -> None:
+        """Keep all that is needed of the packets."""
+
+    @abstractmethod
+    def _process(self) -> None:
+        """All that was received. What fails is kept for the next call."""
 
     def run(self) -> None:
         shared, pending = self._shared, list[Message]()
@@ -83,12 +93,13 @@ class Loop(ABC):
             while not shared.stop.is_set():
                 shared.health.beat(self.name)
                 self._check_now_and_then()
-                messages = self._feed.poll(self._batch_size)
-                self._heard |= bool(messages)
-                pending += messages
-                if messages or not pending:
+                held = len(pending)
+                for messages in self._feed.poll(self._batch_size):
+                    self._receive(map(_take_packet, messages))
+                    pending += messages
+                self._heard |= len(pending) > held
+                if len(pending) > held or not pending:
                     shared.metrics.received(self.name, _timestamps_ms(pending))
-                del messages  # or they would stay in memory during the next poll
                 if pending and self._finish(pending):
                     pending = []
 
@@ -98,7 +109,7 @@ class Loop(ABC):
             # 1. Everything that the messages give rise to is stored and acknowledged.
             if not shared.topics_exist.wait(RETRY_S):
                 raise UnavailableError("waiting for the output cluster")
-            self._process(list(map(packet_of, messages)))
+            self._process()
         except UnavailableError as error:
             shared.health.down(work, error)
             self._feed.pause()
@@ -138,7 +149,8 @@ class AlertLoop(Loop):
         self._settings = settings = shared.settings.alerts
         group = shared.group_id(settings.kafka, shared.settings.output.prefix)
         feed = Feed(settings.kafka, group, shared.since)
-        super().__init__(shared, pipeline, feed, min(settings.batch_size, ALERTS_PER_POLL))
+        super().__init__(shared, pipeline, feed, settings.batch_size)
+        self._batches = deque[Batch]()
         self._first_night: date | None = None
 
     def _subscribe(self) -> None:
@@ -158,8 +170,14 @@ class AlertLoop(Loop):
         oldest = self._first_night if since else today - MAX_NIGHTS_BEHIND * DAY
         return nightly_topics(max(self._first_night, oldest), today + DAY, programids)
 
-    def _process(self, packets: list[Packet]) -> None:
-        self._pipeline.process_alerts(packets)
+    def _receive(self, packets: Iterable[Packet]) -> None:
+        self._batches += self._pipeline.intake.add(packets)
+
+    def _process(self) -> None:
+        self._batches += self._pipeline.intake.rest()
+        while self._batches:
+            self._pipeline.process_batch(self._batches[0])
+            self._batches.popleft()
 
 
 class NoticeLoop(Loop):
@@ -171,6 +189,7 @@ class NoticeLoop(Loop):
         self._settings = settings = shared.settings.notices
         group = shared.group_id(settings.kafka, shared.settings.output.notice_group)
         super().__init__(shared, pipeline, Feed(settings.kafka, group), NOTICES_PER_POLL)
+        self._packets = deque[Packet]()
         self._heartbeat: Feed | None = None
         if settings.heartbeat_topic:
             # A group of its own: every worker needs every beat, and none from the past.
@@ -188,7 +207,7 @@ class NoticeLoop(Loop):
 
     def _subscribe(self) -> None:
         self._feed.subscribe(self._settings.topics)
-        beats = self._heartbeat.poll(1000) if self._heartbeat else []
+        beats = list(chain.from_iterable(self._heartbeat.poll(1000))) if self._heartbeat else []
         if beats:
             self._shared.metrics.received("heartbeat", _timestamps_ms(beats))
         if beats or not self._heartbeat:
@@ -203,7 +222,11 @@ class NoticeLoop(Loop):
                 feed.reconnect()
             self._beat_at = self._answered_at = time.monotonic()
 
-    def _process(self, packets: list[Packet]) -> None:
-        for packet in packets:
+    def _receive(self, packets: Iterable[Packet]) -> None:
+        self._packets += packets
+
+    def _process(self) -> None:
+        while self._packets:
             self._shared.health.beat(self.name)
-            self._pipeline.process_notice(packet)
+            self._pipeline.process_notice(self._packets[0])
+            self._packets.popleft()

@@ -196,6 +196,9 @@ class Metrics:
         """Times a `with` block."""
         return self._stages.labels(name).time()
 
+    def count_stage(self, name: str, seconds: float) -> None:
+        self._stages.labels(name).observe(seconds)
+
     def expect(self, feed: Feed) -> None:
         """Start a feed's clock. A feed that is not configured has no series, and so no alarm."""
         if feed not in self._clocks:

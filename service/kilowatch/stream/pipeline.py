@@ -5,15 +5,12 @@ caller that commits afterwards loses nothing, and a repeat has the same ids.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
-from itertools import chain, islice
 from typing import Literal
 
 import structlog
 
-from kilowatch.alerts.batch import make_batch
-from kilowatch.alerts.decoder import PacketDecoder
 from kilowatch.arrays import Floats
 from kilowatch.errors import BadInputError, UnavailableError
 from kilowatch.gw.notices import Notice, parse_notice
@@ -25,16 +22,14 @@ from kilowatch.records import DeadLetter, Record, Verdict
 from kilowatch.settings import Settings
 from kilowatch.stream.codec import encode_records
 from kilowatch.stream.connect import Store
+from kilowatch.stream.intake import Batch, Intake
 from kilowatch.stream.metrics import Metrics
 from kilowatch.stream.packets import Packet, dead_letter
 from kilowatch.stream.science import Science
 from kilowatch.stream.sinks import Sink
 from kilowatch.times import jd_from_time, latest_possible_jd
 
-MAX_HELD_BYTES = 64_000_000
-
 log = structlog.get_logger(__name__)
-_Faults = list[tuple[int, str]]  # packet number and cause
 NoticeOutcome = Literal["active", "skipped", "retracted", "superseded", "mock", "dead-lettered"]
 
 
@@ -52,7 +47,7 @@ class Pipeline:
     ) -> None:
         self.settings, self.science, self.store = settings, science, store
         self._sink, self.metrics, self._refill = sink, metrics, refill
-        self._decoder = PacketDecoder()
+        self.intake = Intake(settings, metrics)
         stores = store.events, store.curves, store.recent
         self._tracker = Tracker(stores, science.classifier, science.hosts, settings.gw)
         self._sent: Counter[str] = Counter()
@@ -72,36 +67,13 @@ class Pipeline:
         return state
 
     def process_alerts(self, packets: Iterable[Packet]) -> None:
-        remaining = iter(packets)
-        for first in remaining:
-            self._process_batch(*self._decode_batch(chain([first], remaining)))
+        for batch in self.intake.add(packets):
+            self.process_batch(batch)
+        for batch in self.intake.rest():
+            self.process_batch(batch)
 
-    def _decode_batch(self, packets: Iterator[Packet]) -> tuple[dict[int, Packet], _Faults]:
-        """Returns, by their number, the packets that may need a dead letter, and those that do.
-
-        The others are let go at once: to hold a batch of them costs more than to decode it.
-        """
-        doubtful: dict[int, Packet] = {}
-        faults: _Faults = []
-        held_bytes, latest_jd = 0, latest_possible_jd()
-        with self.metrics.stage("decode"):
-            for number, packet in enumerate(islice(packets, self.settings.alerts.batch_size)):
-                try:
-                    faulty = self._decoder.add(packet.payload, number, latest_jd)
-                except BadInputError as error:
-                    faulty = True
-                    faults.append((number, str(error)))
-                if faulty:
-                    doubtful[number] = packet
-                    held_bytes += len(packet.payload)
-                if held_bytes > MAX_HELD_BYTES or self._decoder.is_full:
-                    break
-        return doubtful, faults
-
-    def _process_batch(self, packets: dict[int, Packet], faults: _Faults) -> None:
-        settings, stage = self.settings, self.metrics.stage
-        with stage("vet"):
-            alerts = make_batch(self._decoder.take(), settings.alerts.programids, settings.vetting)
+    def process_batch(self, batch: Batch) -> None:
+        alerts, stage = batch.alerts, self.metrics.stage
         with stage("store"):
             self.prepare()
             curves = self.store.curves.merge(alerts.object_ids, alerts.points, alerts.vetting)
@@ -109,14 +81,10 @@ class Pipeline:
         with stage("classify"):
             origins = ["ZTF"] * len(curves)
             verdicts = self.science.verdicts(alerts.object_ids, alerts.detections, curves, origins)
-        # A packet with several bad records gets one dead letter, for the first.
-        causes = dict(reversed(faults + alerts.rejected))
-        dead = [dead_letter("alert", packets[n], cause) for n, cause in sorted(causes.items())]
-        self.publish(verdicts, alerts.object_ids, curves, alerts.detections["jd"], dead)
-
-        unreadable = len(faults) + len(alerts.rejected)
-        read = unreadable + alerts.left_out.total() + len(verdicts)
-        self.metrics.count_alerts(read, alerts.left_out, unreadable, verdicts)
+        jd = alerts.detections["jd"]
+        self.publish(verdicts, alerts.object_ids, curves, jd, batch.dead_letters)
+        read = batch.unreadable + alerts.left_out.total() + len(verdicts)
+        self.metrics.count_alerts(read, alerts.left_out, batch.unreadable, verdicts)
         self.rows_left_out += alerts.rows_left_out
 
     def publish(

@@ -1,6 +1,5 @@
 """The pipeline over files."""
 
-import gc
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from kilowatch.records import Candidate
 from kilowatch.settings import Settings
 from kilowatch.stream.connect import connect_store
 from kilowatch.stream.files import Unreadable, read_files
+from kilowatch.stream.memory import settle_memory
 from kilowatch.stream.metrics import Funnel, Metrics
 from kilowatch.stream.packets import Packet
 from kilowatch.stream.pipeline import NoticeOutcome, Pipeline
@@ -62,7 +62,7 @@ def replay(
     pipeline: Pipeline, files: Iterable[str], first: Notice | None, advance: Callable[[int], None]
 ) -> ReplayResult:
     """`first` comes before all the files. `advance` is told of the bytes read."""
-    gc.freeze()  # what was imported lives for ever: spare the collector the visits
+    settle_memory()
     notices = Counter([pipeline.apply_notice(first)] if first else [])
     notices += play(pipeline, read_files(files, advance))
     events = pipeline.store.events

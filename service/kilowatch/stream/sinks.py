@@ -55,13 +55,16 @@ class KafkaSink:
         curves: Sequence[bytes] | None = None,
     ) -> None:
         name, produce = self._settings.topic(topic), self._producer.produce
+        headers: list[Any] = (
+            [[(CURVE_HEADER, curve)] for curve in curves] if curves else [None] * len(keys)
+        )
         try:
-            if curves is None:
-                for key, value in zip(keys, values, strict=True):
-                    produce(name, value, key)
-            else:
-                for key, value, curve in zip(keys, values, curves, strict=True):
-                    produce(name, value, key, headers=[(CURVE_HEADER, curve)])
+            for key, value, header in zip(keys, values, headers, strict=True):
+                try:
+                    produce(name, value, key, headers=header)
+                except BufferError:  # a batch may hold more than the producer's queue
+                    self._producer.flush()
+                    produce(name, value, key, headers=header)
         except (BufferError, KafkaException) as error:
             self._failures.append(f"{name}: {error}")
 

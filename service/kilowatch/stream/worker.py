@@ -1,8 +1,5 @@
 """The service: a thread for alerts, one for notices, and one that watches the servers."""
 
-import ctypes
-import gc
-import platform
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -17,13 +14,13 @@ from kilowatch.settings import Settings
 from kilowatch.stream.connect import Store
 from kilowatch.stream.health import Health, serve
 from kilowatch.stream.loops import CHECK_EVERY_S, AlertLoop, NoticeLoop, Shared, utc_today
+from kilowatch.stream.memory import settle_memory
 from kilowatch.stream.metrics import Metrics
 from kilowatch.stream.publishing import kafka_pipeline, output_admin
 from kilowatch.stream.science import Science
 from kilowatch.stream.topics import ensure_topics, output_topics
 
 RETRY_S = 1
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 class _Watchman:
@@ -83,14 +80,6 @@ class _Watchman:
         metrics.set_active(len(active), sum(store.events.count_candidates(active)))
 
 
-def _keep_freed_memory() -> None:
-    """glibc would hand each batch's packets back to the kernel, and fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_TRIM_THRESHOLD, 64 << 20)
-        libc.mallopt(M_MMAP_THRESHOLD, 16 << 20)
-
-
 def run_worker(
     settings: Settings,
     store: Store,
@@ -101,7 +90,6 @@ def run_worker(
     today: Callable[[], date] = utc_today,
 ) -> None:
     """Until `stop` is set and the batch in hand is done. A failure in any thread stops them all."""
-    _keep_freed_memory()
     metrics, science = metrics or Metrics(), Science.load(settings)
     metrics.set_build(*science.classifier.model_names)
     loops: list[type[AlertLoop | NoticeLoop]] = [AlertLoop]
@@ -115,7 +103,7 @@ def run_worker(
         for loop in loops:
             beat = partial(health.beat, loop.name)
             tasks.append(loop(shared, kafka_pipeline(settings, science, store, metrics, beat)).run)
-        gc.freeze()  # what was imported lives for ever: spare the collector the visits
+        settle_memory()
         running = [threads.submit(task) for task in tasks]
         for future in running:
             future.add_done_callback(lambda _: stop.set())
