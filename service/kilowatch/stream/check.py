@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from kilowatch.errors import KilowatchError, UnavailableError
+from kilowatch.gw.hosts import HostCatalogue
 from kilowatch.settings import Settings
 from kilowatch.stream.check_kafka import check_alerts, check_notices, check_output
 from kilowatch.stream.connect import open_store
@@ -26,10 +27,8 @@ def check_settings(settings: Settings) -> Iterator[Finding]:
             "unless this is a rehearsal, set gw.admit_mock = false",
         )
     if path := settings.hosts.catalogue:
-        from kilowatch.gw.host_table import read_galaxies
-
-        read_galaxies(path, settings.hosts)
-        yield Finding("ok", f"the host catalogue {path} can be read")
+        galaxies = len(HostCatalogue.load(settings.hosts))
+        yield Finding("ok", f"the host catalogue {path} has {galaxies:,} usable rows")
 
 
 def check_store(settings: Settings) -> Iterator[Finding]:

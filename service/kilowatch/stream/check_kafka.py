@@ -3,10 +3,10 @@
 import logging
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any
 
 from confluent_kafka import (
     Consumer,
@@ -23,11 +23,14 @@ from kilowatch.settings import Settings
 from kilowatch.stream.finding import Finding
 from kilowatch.stream.kafka import (
     MAX_MESSAGE_BYTES,
+    Client,
     Properties,
     client_config,
     consumer_config,
+    new_client,
     producer_config,
 )
+from kilowatch.stream.lookup import READER_GROUP
 from kilowatch.stream.nights import DAY, MAX_NIGHTS_BEHIND, nightly_topics
 from kilowatch.stream.topics import MIB, create_missing, output_topics, topic_configs
 
@@ -42,8 +45,6 @@ CURES = {
 OTHER_CURE = (
     "check that the broker runs, and bootstrap.servers and security.protocol in {section}.kafka"
 )
-
-Client = TypeVar("Client")
 
 # The findings say what librdkafka would log.
 _SILENT = logging.getLogger(__name__)
@@ -118,10 +119,7 @@ class _Cluster:
 
 
 def _client(kind: Callable[[Any], Client], config: dict[str, Any], section: str) -> Client:
-    try:
-        return kind(config | {"logger": _SILENT})
-    except KafkaException as error:
-        raise KilowatchError(f"{section}.kafka: {error.args[0].str()}") from None
+    return new_client(kind, config | {"logger": _SILENT}, f"{section}.kafka")
 
 
 def _check_subscription(cluster: _Cluster, names: Sequence[str], section: str) -> Iterator[Finding]:
@@ -143,15 +141,25 @@ def _offered(cluster: _Cluster) -> str:
     return f"the cluster offers {len(names)}" + (f", such as {', '.join(names[-5:])}" * bool(names))
 
 
-def check_alerts(settings: Settings) -> Iterator[Finding]:
-    alerts = settings.alerts
-    config = consumer_config(alerts.kafka, settings.output.prefix)
-    _client(Consumer, config | {"bootstrap.servers": ""}, "alerts").close()
-    cluster = _Cluster("alerts", alerts.kafka)
+def _check_consumer(
+    section: str, properties: Properties, default_group: str
+) -> Generator[Finding, None, _Cluster | None]:
+    """Returns the cluster, if it answers."""
+    config = consumer_config(properties, default_group)
+    _client(Consumer, config | {"bootstrap.servers": ""}, section).close()
+    cluster = _Cluster(section, properties)
     yield (connection := cluster.connect())
     if connection.level != "ok":
-        return
+        return None
     yield from cluster.check_group(config["group.id"])
+    return cluster
+
+
+def check_alerts(settings: Settings) -> Iterator[Finding]:
+    alerts = settings.alerts
+    cluster = yield from _check_consumer("alerts", alerts.kafka, settings.output.prefix)
+    if not cluster:
+        return
     yield from _check_subscription(cluster, alerts.topics, "alerts")
     if alerts.topics:
         return
@@ -177,13 +185,9 @@ def check_notices(settings: Settings) -> Iterator[Finding]:
             "set notices.kafka, as in deploy/settings/gcn.toml or scimma.toml",
         )
         return
-    config = consumer_config(notices.kafka, settings.output.notice_group)
-    _client(Consumer, config | {"bootstrap.servers": ""}, "notices").close()
-    cluster = _Cluster("notices", notices.kafka)
-    yield (connection := cluster.connect())
-    if connection.level != "ok":
+    cluster = yield from _check_consumer("notices", notices.kafka, settings.output.notice_group)
+    if not cluster:
         return
-    yield from cluster.check_group(config["group.id"])
     heartbeat = [notices.heartbeat_topic] if notices.heartbeat_topic else []
     yield from _check_subscription(cluster, notices.topics + heartbeat, "notices")
     existing = {found for name in notices.topics for found in cluster.matching(name)}
@@ -203,12 +207,10 @@ def check_output(settings: Settings) -> Iterator[Finding]:
     if int(config["message.max.bytes"]) < MAX_MESSAGE_BYTES:
         cure = "remove message.max.bytes from output.kafka"
         yield Finding("problem", "the producer would refuse a large notice", cure)
-    cluster = _Cluster("output", output.kafka)
-    yield (connection := cluster.connect())
-    if connection.level != "ok":
-        return
     # Restoring a store joins no group, but librdkafka asks for the group's coordinator anyway.
-    yield from cluster.check_group(consumer_config(output.kafka, "kilowatch")["group.id"])
+    cluster = yield from _check_consumer("output", output.kafka, READER_GROUP)
+    if not cluster:
+        return
 
     topics = output_topics(output)
     existing = [name for name in topics if name in cluster.metadata.topics]

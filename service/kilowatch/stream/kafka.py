@@ -41,11 +41,13 @@ _client_log = logging.getLogger("librdkafka")
 _client_log.addFilter(_Digest())
 
 
-def new_client(kind: Callable[[dict[str, Any]], Client], config: dict[str, Any]) -> Client:
+def new_client(
+    kind: Callable[[dict[str, Any]], Client], config: dict[str, Any], setting: str = "a kafka table"
+) -> Client:
     try:
         return kind(config)
     except KafkaException as error:
-        raise KilowatchError(f"bad Kafka settings: {error.args[0].str()}") from None
+        raise KilowatchError(f"bad settings in {setting}: {error.args[0].str()}") from None
 
 
 def client_config(properties: Properties, defaults: Mapping[str, Any] = {}) -> dict[str, Any]:

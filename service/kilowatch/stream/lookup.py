@@ -16,13 +16,14 @@ from kilowatch.errors import UnavailableError
 from kilowatch.stream.kafka import Properties, consumer_config, new_client
 
 TIMEOUT_S = 10
+READER_GROUP = "kilowatch"  # librdkafka wants a name, though the group is never joined
 
 
 @contextmanager
 def reader(properties: Properties) -> Iterator[Consumer]:
     """A consumer that joins no group and commits nothing."""
     passive = {"enable.auto.commit": False, "enable.partition.eof": True, "fetch.wait.max.ms": 10}
-    consumer = new_client(Consumer, consumer_config(properties, "kilowatch") | passive)
+    consumer = new_client(Consumer, consumer_config(properties, READER_GROUP) | passive)
     try:
         yield consumer
     except KafkaException as error:
