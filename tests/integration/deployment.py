@@ -7,18 +7,11 @@ from datetime import timedelta
 
 from kilowatch.lab.notices import Blob
 from tests.scenes import MERGER, Scene, notice, scattered_alerts, standing
-from tests.servers import RedisServer, Worker, kilowatch_command, unique_name, wait_until
+from tests.servers import Crew, RedisServer, Worker, kilowatch_command, unique_name, wait_until
 
 # A killed worker's partitions move on within seconds, and a failed delivery shows as soon.
 QUICK = {"session.timeout.ms": 2000, "heartbeat.interval.ms": 300, "auto.commit.interval.ms": 200}
 QUICK_OUTPUT = {"message.timeout.ms": 3000}
-
-
-class ArgumentWorker(Worker):
-    arguments = ()
-
-    def command(self):
-        return [*super().command(), *self.arguments]
 
 
 class Deployment(ExitStack):
@@ -39,10 +32,18 @@ class Deployment(ExitStack):
         for name, keys in sections.items():
             self.sections[name] = self.sections.get(name, {}) | keys
 
-    def worker(self, *arguments):
-        worker = ArgumentWorker(self.folder / unique_name("worker"), self.sections)
-        worker.arguments = arguments
-        return self.enter_context(worker)
+    def worker(self):
+        return self.enter_context(Worker(self.folder / unique_name("worker"), self.sections))
+
+    def crew(self, *arguments):
+        crew = self.enter_context(Crew(self.folder, self.sections, *arguments))
+        self.settle(len(crew))
+        return crew
+
+    def settle(self, workers):
+        """A partition that moves may be read twice, which would spoil an exact count."""
+        if workers > 1:
+            self.kafka.wait_for_members(self.prefix, self.alerts, workers)
 
     def command(self, *arguments, status=0):
         """The command's standard output, or its standard error if it is meant to fail."""

@@ -15,7 +15,7 @@ from confluent_kafka.admin import (
 
 from kilowatch.errors import KilowatchError
 from kilowatch.settings import OutputSettings, Settings
-from kilowatch.stream.check import check_store
+from kilowatch.stream.check import check_settings, check_store
 from kilowatch.stream.check_kafka import check_alerts, check_notices, check_output
 from kilowatch.stream.connect import connect_store
 from kilowatch.stream.topics import ensure_topics
@@ -32,14 +32,14 @@ def kilowatch_check(*options, **sections):
     return subprocess.run(command, capture_output=True, text=True)
 
 
-def test_a_sound_deployment_passes_and_is_left_as_it_was(kafka, redis_server):
+def test_a_sound_deployment_passes_and_is_left_as_it_was(kafka, store):
     prefix = unique_name()
     done = kilowatch_check(
         "--json",
         alerts={"kafka": kafka.properties, "topics": [kafka.create_topic()]},
         notices={"kafka": kafka.properties, "topics": [kafka.create_topic()]},
         output={"kafka": kafka.properties, "prefix": prefix},
-        store={"url": redis_server.url},
+        store=store.settings,
     )
     assert (done.returncode, done.stderr) == (0, "")
     findings = [json.loads(line) for line in done.stdout.splitlines()]
@@ -52,16 +52,17 @@ def test_a_sound_deployment_passes_and_is_left_as_it_was(kafka, redis_server):
         "store",
     }
     assert not any(name.startswith(prefix) for name in kafka.topics())
-    assert redis_server.client.dbsize() == 0
+    assert not any(node.client.dbsize() for node in store.nodes)
 
 
-def test_each_failed_connection_has_its_own_cure_and_shows_no_secret(kafka, start_redis):
+def test_each_failed_connection_has_its_own_cure_and_shows_no_secret(kafka, start_store):
+    store = start_store(password="right")
     untrusting = {k: v for k, v in kafka.secure_properties.items() if k != "ssl.ca.location"}
     done = kilowatch_check(
         alerts={"kafka": kafka.secure_properties | {"sasl.password": "mistyped-one"}},
         notices={"kafka": untrusting},
         output={"kafka": {"bootstrap.servers": f"127.0.0.1:{free_port()}"}},
-        store={"url": start_redis(password="right").url.replace("right", "mistyped-two")},
+        store=store.settings | {"url": store.url.replace("right", "mistyped-two")},
     )
     assert done.returncode == 1
     cures = dict(re.findall(r"^problem +(\w+) .*\n +To mend: (.*)", done.stdout, re.M))
@@ -80,6 +81,15 @@ def test_a_misspelt_property_is_named(check, section):
     properties = {"bootstrap.servers": f"127.0.0.1:{free_port()}", "sasl.pasword": "x"}
     with pytest.raises(KilowatchError, match=rf"{section}\.kafka: .*sasl\.pasword"):
         faults(check, **{section: {"kafka": properties}})
+
+
+def test_the_host_catalogue_is_judged_as_a_worker_would(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "galaxies.csv").write_text("name,ra,dec,distance_mpc\nNGC 1,10,20,100\n")
+    hosts = {"catalogue": "~/galaxies.csv"}
+    assert not faults(check_settings, hosts=hosts)
+    with pytest.raises(KilowatchError, match="has no row"):
+        faults(check_settings, hosts=hosts | {"min_distance_mpc": 500})
 
 
 def test_input_topics(kafka):
@@ -139,32 +149,33 @@ def test_missing_rights_and_missing_nights(start_kafka):
     wait_until(lambda: not faults(check_alerts, alerts=user))
 
 
-def test_the_cures_of_a_careless_redis_mend_it(start_redis):
-    server = start_redis(appendonly="no", maxmemory=0, maxmemory_policy="volatile-lru")
-    store = {"url": server.url}
+def test_the_cures_of_a_careless_redis_mend_it(store):
+    server, store = store.nodes[-1], store.settings
+    for pair in ("appendonly", "no"), ("maxmemory", 0), ("maxmemory-policy", "volatile-lru"):
+        server.configure(*pair)
     eviction, persistence, limit = faults(check_store, store=store)
     assert [eviction.level, persistence.level, limit.level] == ["problem", "problem", "warning"]
     for fault in (eviction, persistence):
         server.client.execute_command(*fault.cure.split(",")[0].split())
-    server.client.config_set("maxmemory", "100mb")
+    server.configure("maxmemory", "100mb")
     assert not faults(check_store, store=store)
-    server.client.config_set("maxmemory", "500kb")
+    server.configure("maxmemory", "500kb")
     (full,) = faults(check_store, store=store)
     assert (full.level, "maxmemory" in full.cure) == ("problem", True)
 
 
 def test_every_node_of_a_cluster_is_examined(redis_cluster):
-    store = {"url": redis_cluster.url, "cluster": True}
+    store = redis_cluster.settings
     assert not faults(check_store, store=store)
     last = redis_cluster.nodes[-1]
-    last.client.config_set("maxmemory-policy", "allkeys-lru")
+    last.configure("maxmemory-policy", "allkeys-lru")
     (fault,) = faults(check_store, store=store)
     assert str(last.port) in fault.text
     for node in redis_cluster.nodes:
         assert "store.cluster" in faults(check_store, store={"url": node.url})[0].cure
 
 
-def test_the_embedded_store_passes_unless_it_holds_other_programmes(tmp_path):
+def test_the_embedded_store_passes_unless_it_holds_other_programmes(tmp_path, embedded_store):
     store = {"folder": tmp_path}
     assert not faults(check_store, store=store)
     private = Settings(store=store, alerts={"programids": [1, 2]}, output={"prefix": "private"})

@@ -18,10 +18,9 @@ def service(tmp_path_factory, kafka):
     folder = tmp_path_factory.mktemp("service")
     with (
         RedisCluster(folder / "redis") as cluster,
-        Deployment(folder, kafka, cluster.url, store={"cluster": True}) as deployment,
+        Deployment(folder, kafka, cluster.url, store=cluster.settings) as deployment,
     ):
-        for _ in range(3):
-            deployment.worker()
+        deployment.crew()
         deployment.send(
             [
                 notice(),

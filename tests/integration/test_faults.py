@@ -1,6 +1,5 @@
 """Each fault strikes in the middle of a search, which must end as if it had not."""
 
-import json
 import random
 
 import pytest
@@ -13,28 +12,27 @@ from tests.servers import wait_until
 
 
 @pytest.fixture
-def deployment(tmp_path, kafka, redis_server):
-    with Deployment(tmp_path, kafka, redis_server.url) as made:
+def deployment(tmp_path, kafka, store):
+    with Deployment(tmp_path, kafka, store.url, store=store.settings) as made:
         yield made
 
 
-def wait_until_down(worker, dependency, words=""):
-    def is_down():
-        state = json.loads(worker.get("/readyz"))["dependencies"].get(dependency, "")
-        return state.startswith("down") and words in state
+def wait_until_down(crew, dependency, words=""):
+    def are_down():
+        states = (worker.dependencies().get(dependency, "") for worker in crew)
+        return all(state.startswith("down") and words in state for state in states)
 
-    wait_until(is_down)
-    assert not worker.ready()
-    assert json.loads(worker.get("/healthz"))["ok"]
+    wait_until(are_down)
+    assert all(worker.alive() and not worker.ready() for worker in crew)
 
 
-def test_kill_9_at_random_moments(tmp_path, kafka, redis_server):
-    survive_kills(tmp_path, kafka, redis_server.url, kills=4, seed=1)
+def test_kill_9_at_random_moments(tmp_path, kafka, store):
+    survive_kills(tmp_path, kafka, store, kills=4, seed=1)
 
 
 def test_workers_joining_and_leaving(deployment):
     messages = search(random.Random(2), 300, events=4)
-    workers = [deployment.worker()]
+    workers = list(deployment.crew())
     for part, change in zip(parts(messages, 4), "++--", strict=True):
         deployment.send(part)
         if change == "+":
@@ -45,29 +43,29 @@ def test_workers_joining_and_leaving(deployment):
     deployment.assert_nothing_lost(messages)
 
 
-def test_redis_restarted_and_then_full(deployment, redis_server):
+def test_redis_restarted_and_then_full(deployment, store):
     messages = search(random.Random(3), 200, events=4)
     first, second, third = parts(messages, 3)
-    worker = deployment.worker()
+    crew = deployment.crew()
     deployment.send(first)
     deployment.drain()
 
-    redis_server.kill()
+    store.kill()
     deployment.send(second)
-    wait_until_down(worker, "alerts_processing", "store")
+    wait_until_down(crew, "alerts_processing", "store")
     assert deployment.kafka.committed(deployment.prefix, deployment.alerts) <= len(first)
-    redis_server.start()
+    store.start()
     deployment.drain()
 
-    redis_server.client.config_set("maxmemory", 1)
+    store.configure("maxmemory", 1)
     deployment.send(third)
-    wait_until_down(worker, "alerts_processing", "full")
-    redis_server.client.config_set("maxmemory", 0)
+    wait_until_down(crew, "alerts_processing", "full")
+    store.configure("maxmemory", 0)
     deployment.assert_nothing_lost(messages)
-    wait_until(worker.ready)
+    wait_until(crew.ready)
 
 
-def test_an_emptied_redis_forgets_no_event_retraction_or_candidate(deployment, redis_server):
+def test_an_emptied_redis_forgets_no_event_retraction_or_candidate(deployment, store):
     other = {"event_id": "S230601z"}
     before = [
         notice(),
@@ -76,15 +74,15 @@ def test_an_emptied_redis_forgets_no_event_retraction_or_candidate(deployment, r
         alert("moved", ra=146),
     ]
     before += [alert("kept", ra=152, history=[row(-1)]), alert("old", ra=152)]
-    deployment.worker()
+    deployment.crew()
     deployment.send(before)
     deployment.drain()
     before.append(alert("old", days=2, ra=152, history=[row(-1, 19)]))
     deployment.send(before[-1:])
     deployment.drain()
 
-    redis_server.lose_data()
-    redis_server.start()
+    store.lose_data()
+    store.start()
     shifted = notice("UPDATE", Blob(154, 20), 30)
     after = [shifted, notice("UPDATE", minutes=99, **other), alert("new", ra=152)]
     deployment.send(after)
@@ -93,53 +91,51 @@ def test_an_emptied_redis_forgets_no_event_retraction_or_candidate(deployment, r
     assert {name for _, name in standing(deployment.read("gw"))} == {"kept", "new"}
 
 
-def test_since_reads_the_alerts_of_an_emptied_redis_again(deployment, redis_server):
+def test_since_reads_the_alerts_of_an_emptied_redis_again(deployment, store):
     messages = search(random.Random(4), 100)
     first, second = parts(messages, 2)
-    worker = deployment.worker()
+    crew = deployment.crew()
     deployment.send(first)
     deployment.drain()
     verdicts = len(deployment.read("classified"))
-    worker.stop()
-    redis_server.lose_data()
-    redis_server.start()
+    crew.stop()
+    store.lose_data()
+    store.start()
 
-    deployment.worker("--since", "2020-01-01")
+    deployment.crew("--since", "2020-01-01")
     deployment.read("classified", at_least=2 * verdicts)
     deployment.send(second)
     deployment.assert_nothing_lost(messages)
 
 
-def test_the_output_cluster_away_and_then_the_input_restarted(
-    tmp_path, kafka, start_kafka, redis_server
-):
+def test_the_output_cluster_away_and_then_the_input_restarted(tmp_path, kafka, start_kafka, store):
     messages, output = search(random.Random(5), 200, events=4), start_kafka()
     first, second, third = parts(messages, 3)
-    with Deployment(tmp_path, kafka, redis_server.url, output) as deployment:
-        worker = deployment.worker()
+    with Deployment(tmp_path, kafka, store.url, output, store=store.settings) as deployment:
+        crew = deployment.crew()
         deployment.send(first)
         deployment.drain()
 
         output.kill()
         deployment.send(second)
-        wait_until_down(worker, "alerts_processing", "cannot publish")
+        wait_until_down(crew, "alerts_processing", "cannot publish")
         assert kafka.committed(deployment.prefix, deployment.alerts) <= len(first)
         output.start()
 
         kafka.stop()
-        wait_until_down(worker, "alerts")
+        wait_until_down(crew, "alerts")
         kafka.start()
         deployment.send(third)
         deployment.assert_nothing_lost(messages)
-        wait_until(worker.ready)
+        wait_until(crew.ready)
 
 
 @pytest.mark.parametrize("seed", [6, 7])
-def test_every_order_ends_in_the_same_candidates_with_two_workers(deployment, seed):
+def test_every_order_ends_in_the_same_candidates_with_several_workers(deployment, seed):
     messages = search(random.Random(0), 150, events=4)
     repeated = messages + messages[::5]
     random.Random(seed).shuffle(repeated)
-    workers = deployment.worker(), deployment.worker()
+    workers = *deployment.crew(), deployment.worker()
     wait_until(lambda: all(worker.ready() for worker in workers))
     for part in parts(repeated, 12):
         deployment.send(part)
@@ -148,13 +144,14 @@ def test_every_order_ends_in_the_same_candidates_with_two_workers(deployment, se
 
 def test_three_workers_on_a_redis_cluster(tmp_path, kafka, redis_cluster):
     messages = search(random.Random(8), 400, events=4)
-    with Deployment(tmp_path, kafka, redis_cluster.url, store={"cluster": True}) as deployment:
-        workers = [deployment.worker() for _ in range(3)]
+    with Deployment(tmp_path, kafka, redis_cluster.url, store=redis_cluster.settings) as deployment:
+        crew = deployment.crew()
         for part in parts(messages, 8):
             deployment.send(part)
         deployment.assert_nothing_lost(messages)
         assert all(node.client.dbsize() > 20 for node in redis_cluster.nodes)
-        assert all(worker.ready() for worker in workers)
+        assert [worker.metric("alerts_read_total") > 0 for worker in crew] == [True] * 3
+        assert crew.ready()
         listed = deployment.command("gw", "candidates", "S2306000", "--json").splitlines()
         expected = [key for key in standing(deployment.read("gw")) if key[0] == "S2306000"]
         assert len(listed) == len(expected) > 0

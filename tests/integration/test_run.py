@@ -1,9 +1,8 @@
 import io
 import json
-import re
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import date
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from kilowatch.stream.connect import connect_store
 from kilowatch.stream.worker import run_worker
 from tests.integration.deployment import Deployment
 from tests.scenes import MERGER, alert, notice
-from tests.servers import wait_until
+from tests.servers import wait_until, worker_count
 
 SCHEMAS = {
     "classified": "verdict",
@@ -33,27 +32,22 @@ def schema_of(topic):
     return fastavro.parse_schema(json.loads(path.read_text()))
 
 
-def metric(worker, series):
-    found = re.search(rf"^kilowatch_{re.escape(series)} (\S+)$", worker.get("/metrics"), re.M)
-    return float(found[1]) if found else 0
-
-
 @pytest.mark.parametrize("wire_format", ["json", "avro"])
 def test_real_packets_give_one_valid_verdict_each(
-    tmp_path, kafka, redis_server, real_packets, wire_format
+    tmp_path, kafka, store, real_packets, wire_format
 ):
     candidates = [next(fastavro.reader(io.BytesIO(each)))["candidate"] for each in real_packets]
     public = [str(each["candid"]) for each in candidates if each["programid"] == 1]
     with Deployment(
-        tmp_path, kafka, redis_server.url, output={"format": wire_format}
+        tmp_path, kafka, store.url, store=store.settings, output={"format": wire_format}
     ) as deployment:
-        worker = deployment.worker()
+        crew = deployment.crew()
         deployment.send([*real_packets, notice(), alert(candid=1)])
         kafka.produce(deployment.alerts, [None, real_packets[0][:-1]])
         retraction = as_avro(notice_record("S230601b", "RETRACTION", MERGER))
         kafka.produce(deployment.notices, [retraction])
         deployment.drain()
-        assert metric(worker, "alerts_read_total") == len(real_packets) + 3
+        assert crew.total("alerts_read_total") == len(real_packets) + 3
 
         records = {}
         for topic in SCHEMAS:
@@ -79,11 +73,13 @@ def test_real_packets_give_one_valid_verdict_each(
     assert causes == ["cut short", "the message is empty"]
 
 
-def test_sigterm_finishes_the_batch_and_the_embedded_store_persists(tmp_path, kafka):
+def test_sigterm_finishes_the_batch_and_the_embedded_store_persists(
+    tmp_path, kafka, embedded_store
+):
     with Deployment(tmp_path, kafka, None, alerts={"batch_size": 20}) as deployment:
         worker = deployment.worker()
         deployment.send([notice(), *(alert(f"ZTF{n}") for n in range(3000))])
-        wait_until(lambda: metric(worker, "alerts_read_total"))
+        wait_until(lambda: worker.metric("alerts_read_total"))
         deployment.read("events", at_least=1)
         worker.stop()
         assert worker.process.returncode == 0
@@ -99,48 +95,57 @@ def test_sigterm_finishes_the_batch_and_the_embedded_store_persists(tmp_path, ka
     assert not (tmp_path / "store/socket").exists()
 
 
-def test_workers_on_embedded_stores_share_no_group(tmp_path, kafka):
+def test_workers_on_embedded_stores_share_no_group(tmp_path, kafka, embedded_store):
     with Deployment(tmp_path, kafka, None) as deployment:
         first = deployment.worker()
         deployment.sections["store"] = {"folder": str(tmp_path / "other")}
         workers = first, deployment.worker()
         deployment.send([alert(f"ZTF{n}") for n in range(30)])
-        wait_until(lambda: [metric(each, "alerts_read_total") for each in workers] == [30, 30])
+        wait_until(lambda: [each.metric("alerts_read_total") for each in workers] == [30, 30])
         for worker in workers:
             worker.stop()
 
 
 @contextmanager
-def worker_thread(deployment, today):
+def worker_threads(deployment, today):
     settings, stop = (
         settings_from(deployment.sections | {"metrics": {"port": 0}}),
         threading.Event(),
     )
-    with connect_store(settings) as store, ThreadPoolExecutor() as threads:
-        running = threads.submit(run_worker, settings, store, stop, today=today)
-        try:
-            yield
-        finally:
-            stop.set()
-    running.result()
+    count = worker_count(deployment.sections)
+    with ExitStack() as stack:
+        stores = [stack.enter_context(connect_store(settings)) for _ in range(count)]
+        threads = stack.enter_context(ThreadPoolExecutor(count))
+        stack.callback(stop.set)
+        running = [threads.submit(run_worker, settings, each, stop, today=today) for each in stores]
+        deployment.settle(count)
+        yield
+    for worker in running:
+        worker.result()
 
 
-def test_nightly_topics_roll_over_and_resume_after_an_outage(tmp_path, kafka, redis_server):
+def test_nightly_topics_roll_over_and_resume_after_an_outage(tmp_path, kafka, store, on_cluster):
     def night(day):
         topic = kafka.create_topic(f"ztf_202306{day:02}_programid1", partitions=2)
         kafka.produce(topic, [alert(f"night{day}")])
 
     def nights_read(count):
-        return sorted(int(each["object_id"][5:]) for each in deployment.read("classified", count))
+        def nights():
+            read = [int(each["object_id"][5:]) for each in deployment.read("classified", count)]
+            return len(set(read)) >= count and read
+
+        # Among several workers, each new topic moves partitions, which may then be read twice.
+        read = wait_until(nights)
+        return sorted(set(read) if on_cluster else read)
 
     for day in (1, 2, 3):
         night(day)
     quick = kafka.properties | {"topic.metadata.refresh.interval.ms": 500}
     with Deployment(
-        tmp_path, kafka, redis_server.url, alerts={"topics": [], "kafka": quick}
+        tmp_path, kafka, store.url, store=store.settings, alerts={"topics": [], "kafka": quick}
     ) as deployment:
         today = [date(2023, 6, 3)]
-        with worker_thread(deployment, lambda: today[0]):
+        with worker_threads(deployment, lambda: today[0]):
             assert nights_read(2) == [2, 3]
             admin = kafka.admin()
             wait(admin.delete_topics(["ztf_20230602_programid1"]).values(), 30)
@@ -149,35 +154,41 @@ def test_nightly_topics_roll_over_and_resume_after_an_outage(tmp_path, kafka, re
             assert nights_read(3) == [2, 3, 5]
         for day in (6, 8, 14):
             night(day)
-        with worker_thread(deployment, lambda: date(2023, 6, 14)):
+        with worker_threads(deployment, lambda: date(2023, 6, 14)):
             assert nights_read(5) == [2, 3, 5, 8, 14]
         assert deployment.read("dead-letter") == []
 
 
-def test_patterns_and_expired_messages(tmp_path, kafka, redis_server):
-    with Deployment(tmp_path, kafka, redis_server.url) as deployment:
+def test_patterns_and_expired_messages(tmp_path, kafka, store):
+    with Deployment(tmp_path, kafka, store.url, store=store.settings) as deployment:
         deployment.sections["alerts"]["topics"] = [f"^{deployment.prefix}_[0-9]$", "absent"]
         topic = kafka.create_topic(f"{deployment.prefix}_1")
         kafka.produce(topic, [alert()])
-        worker = deployment.worker()
+        crew = deployment.crew()
         deployment.read("classified", at_least=1)
-        worker.stop()
+        crew.stop()
+        verdicts = len(deployment.read("classified"))
         kafka.produce(topic, [alert() for _ in range(4)])
         admin = kafka.admin()
         wait(admin.delete_records([TopicPartition(topic, 0, 4)]).values(), 30)
-        worker.start()
-        wait_until(lambda: metric(worker, 'skipped_offsets_total{feed="alerts"}') == 3)
-        assert len(deployment.read("classified")) == 2
+        crew.start()
+        wait_until(lambda: crew.total('skipped_offsets_total{feed="alerts"}') == 3)
+        assert len(deployment.read("classified")) == verdicts + 1
 
 
-def test_a_silent_notice_feed_is_reconnected_and_goes_on(tmp_path, kafka, redis_server):
+def test_a_silent_notice_feed_is_reconnected_and_goes_on(tmp_path, kafka, store):
     beats = kafka.create_topic()
     notices = {"heartbeat_topic": beats, "reconnect_after_seconds": 5}
-    with Deployment(tmp_path, kafka, redis_server.url, notices=notices) as deployment:
-        worker = deployment.worker()
-        wait_until(lambda: metric(worker, "notice_reconnects_total"))
-        age = 'last_message_age_seconds{feed="heartbeat"}'
-        assert metric(worker, age) > 5
+    with Deployment(
+        tmp_path, kafka, store.url, store=store.settings, notices=notices
+    ) as deployment:
+        crew = deployment.crew()
+
+        def ages():
+            return [worker.metric('last_message_age_seconds{feed="heartbeat"}') for worker in crew]
+
+        wait_until(lambda: all(worker.metric("notice_reconnects_total") for worker in crew))
+        assert min(ages()) > 5
         deployment.send([notice()])
-        wait_until(lambda: kafka.produce(beats, [b"{}"]) or metric(worker, age) < 4)
+        wait_until(lambda: kafka.produce(beats, [b"{}"]) or max(ages()) < 4)
         assert len(deployment.read("events", at_least=1)) == 1

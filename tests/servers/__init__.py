@@ -4,9 +4,10 @@ from tests.servers.kafka import Kafka
 from tests.servers.process import MissingProgramError, free_port, unique_name, wait_until
 from tests.servers.prometheus import Prometheus
 from tests.servers.redis import RedisCluster, RedisServer
-from tests.servers.worker import Worker, kilowatch_command
+from tests.servers.worker import Crew, Worker, kilowatch_command, worker_count
 
 __all__ = [
+    "Crew",
     "Kafka",
     "MissingProgramError",
     "Prometheus",
@@ -17,4 +18,5 @@ __all__ = [
     "kilowatch_command",
     "unique_name",
     "wait_until",
+    "worker_count",
 ]

@@ -7,6 +7,14 @@ import pytest
 from tests.servers import Kafka, MissingProgramError, Prometheus, RedisCluster, RedisServer
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--cluster",
+        action="store_true",
+        help="run tests/integration on a three-node Redis Cluster, with three workers in one group",
+    )
+
+
 def _starter(kind, tmp_path_factory):
     def start(*arguments, **options):
         try:
@@ -29,6 +37,12 @@ def start_kafka(tmp_path_factory):
 def start_redis(tmp_path_factory):
     """Starts servers with RedisServer's options: `start_redis(password="x", maxmemory="2mb")`."""
     yield from _starter(RedisServer, tmp_path_factory)
+
+
+@pytest.fixture
+def start_redis_cluster(tmp_path_factory):
+    """Starts clusters, with RedisServer's options for each node."""
+    yield from _starter(RedisCluster, tmp_path_factory)
 
 
 @pytest.fixture
@@ -57,7 +71,6 @@ def redis_server(start_redis):
 
 
 @pytest.fixture
-def redis_cluster(tmp_path_factory):
+def redis_cluster(start_redis_cluster):
     """An empty cluster of the test's own."""
-    with RedisCluster(tmp_path_factory.mktemp("RedisCluster")) as cluster:
-        yield cluster
+    return start_redis_cluster()

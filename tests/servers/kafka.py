@@ -13,6 +13,7 @@ from pathlib import Path
 from confluent_kafka import (
     OFFSET_BEGINNING,
     Consumer,
+    ConsumerGroupState,
     KafkaError,
     KafkaException,
     Producer,
@@ -224,6 +225,22 @@ class Kafka(Server):
             ]
 
         return sum(wait_until(offsets))
+
+    def wait_for_members(self, group, topic, count):
+        """Until a group has that many members, and its partitions have come to rest."""
+        self.committed(group, topic)  # waits until the admin client's request is safe
+        admin = self.admin()
+
+        def settled():
+            answer = admin.describe_consumer_groups([group])[group]
+            if answer.exception(TIMEOUT_S):
+                return False
+            found = answer.result()
+            shares = [len(member.assignment.topic_partitions) for member in found.members]
+            stable = found.state == ConsumerGroupState.STABLE
+            return stable and len(shares) == count and max(shares) - min(shares) <= 1
+
+        wait_until(settled, what=f"{count} members in {group}")
 
     def committed(self, group, topic):
         """Messages of a topic that a consumer group has committed."""

@@ -104,3 +104,39 @@ class Server:
 
     def __exit__(self, *_):
         self.kill()
+
+
+class Servers:
+    """Several servers, started and stopped as one."""
+
+    def __init__(self, servers):
+        self._servers = list(servers)
+
+    def __iter__(self):
+        return iter(self._servers)
+
+    def __len__(self):
+        return len(self._servers)
+
+    def start(self):
+        for server in self:
+            server.start()
+
+    def stop(self):
+        for server in self:
+            server.stop()
+
+    def kill(self):
+        for server in self:
+            server.kill()
+
+    def __enter__(self):
+        try:
+            self.start()
+        except BaseException:
+            self.kill()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.kill()

@@ -1,7 +1,6 @@
 """Redis, alone and as a cluster."""
 
 import shutil
-from contextlib import ExitStack
 from pathlib import Path
 from urllib.parse import quote
 
@@ -9,7 +8,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from tests.servers.process import Server, free_port, wait_until
+from tests.servers.process import Server, Servers, free_port, wait_until
 
 SLOTS = 16384
 
@@ -42,6 +41,8 @@ class RedisServer(Server):
         login = f":{quote(password, safe='')}@" if password else ""
         self.url = f"redis://{login}127.0.0.1:{self.port}"
         self.client = redis.Redis.from_url(self.url, retry=Retry(NoBackoff(), 1))
+        self.settings = {"url": self.url}
+        self.nodes = [self]
 
     def command(self):
         pairs = ((f"--{key.replace('_', '-')}", str(value)) for key, value in self.config.items())
@@ -54,38 +55,53 @@ class RedisServer(Server):
             return False
 
     def lose_data(self):
-        """Kill the server and delete its files, so that start() brings it back empty."""
+        """Kill the server and delete its data, so that start() brings it back empty."""
         self.kill()
-        shutil.rmtree(self.folder)
-        self.folder.mkdir()
+        shutil.rmtree(self.folder / "appendonlydir", ignore_errors=True)
+        (self.folder / "dump.rdb").unlink(missing_ok=True)
+
+    def configure(self, name, value):
+        self.client.config_set(name, value)
 
 
-class RedisCluster:
-    """Three primaries that share the slots."""
+class RedisCluster(Servers):
+    """Three primaries that share the slots. What is done to it is done to each."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, **options):
         self.nodes = [
-            RedisServer(Path(folder, name), cluster_enabled="yes", cluster_port=free_port())
+            RedisServer(
+                Path(folder, name), cluster_enabled="yes", cluster_port=free_port(), **options
+            )
             for name in "abc"
         ]
+        super().__init__(self.nodes)
         self.url = self.nodes[0].url
+        self.settings = {"url": self.url, "cluster": True}
+        self.client = None
 
-    def __enter__(self):
+    def start(self):
+        super().start()
+        if self.client is None:
+            self._share_slots()
+        wait_until(self._formed)
+        self.client = self.client or redis.RedisCluster.from_url(self.url)
+
+    def _share_slots(self):
         first = self.nodes[0]
-        with ExitStack() as started:
-            for index, node in enumerate(self.nodes):
-                command = started.enter_context(node).client.execute_command
-                low, high = (SLOTS * edge // len(self.nodes) for edge in (index, index + 1))
-                command("CLUSTER", "ADDSLOTSRANGE", low, high - 1)
-                command("CLUSTER", "MEET", "127.0.0.1", first.port, first.config["cluster_port"])
-            wait_until(self._formed)
-            self.client = redis.RedisCluster.from_url(self.url)
-            self._started = started.pop_all()
-        return self
+        for index, node in enumerate(self.nodes):
+            command = node.client.execute_command
+            low, high = (SLOTS * edge // len(self.nodes) for edge in (index, index + 1))
+            command("CLUSTER", "ADDSLOTSRANGE", low, high - 1)
+            command("CLUSTER", "MEET", "127.0.0.1", first.port, first.config["cluster_port"])
 
     def _formed(self):
         states = (node.client.execute_command("CLUSTER INFO") for node in self.nodes)
         return all(state["cluster_state"] == "ok" for state in states)
 
-    def __exit__(self, *_):
-        self._started.close()
+    def lose_data(self):
+        for node in self.nodes:
+            node.lose_data()
+
+    def configure(self, name, value):
+        for node in self.nodes:
+            node.configure(name, value)
