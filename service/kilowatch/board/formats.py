@@ -4,7 +4,7 @@ import math
 import re
 from urllib.parse import quote
 
-from kilowatch.times import time_from_jd
+from kilowatch.times import utc_minute
 
 MISSING = "\u2013"
 _ZTF_NAME = re.compile(r"ZTF\d\d[a-z]{7}")
@@ -31,8 +31,7 @@ def area(area_deg2: float | None) -> str:
 
 
 def utc(jd: float | None) -> str:
-    # A Julian date resolves 40 microseconds, and must not fall just short of its minute.
-    return MISSING if jd is None else f"{time_from_jd(jd + 1e-8):%Y-%m-%d %H:%M}"
+    return MISSING if jd is None else utc_minute(jd)
 
 
 def duration(days: float) -> str:

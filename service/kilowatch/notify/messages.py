@@ -3,17 +3,17 @@
 import re
 from dataclasses import dataclass
 
+from kilowatch.board.formats import broker_links
 from kilowatch.gw.notices import MOCK_PREFIXES
 from kilowatch.records import Candidate, Verdict
 from kilowatch.text import printable
-from kilowatch.times import time_from_jd
+from kilowatch.times import utc_minute
 
 # Services differ in what they take for markup, a mention or a link, and many have no escape for
 # it. The full-width twin of each such character reads the same and means nothing to any of them.
 _ACTIVE = re.compile(r"[<>&@#*~`|\\\[\]]|:(?! )|\.(?=[A-Za-z]{2})|(?<![^\W_])_|_(?![^\W_])")
 _FULL_WIDTH_OFFSET = 0xFEE0
 _SIMULATED_PREFIX = "SIM"
-_ZTF_NAME = re.compile(r"ZTF\d\d[a-z]{7}")
 
 
 @dataclass(frozen=True)
@@ -58,16 +58,13 @@ def withdrawal(candidate: Candidate) -> Message:
 def _last_limit(verdict: Verdict) -> str:
     if verdict.last_limit_mag is None or verdict.last_limit_jd is None:
         return "No limit before the first detection"
-    return (
-        f"Last limit {verdict.last_limit_mag:.2f} mag at "
-        f"{time_from_jd(verdict.last_limit_jd):%Y-%m-%d %H:%M} UTC"
-    )
+    return f"Last limit {verdict.last_limit_mag:.2f} mag at {utc_minute(verdict.last_limit_jd)} UTC"
 
 
 def _verdict_lines(verdict: Verdict) -> list[str]:
     lines = [
         f"{verdict.band} = {verdict.magpsf:.2f} ± {verdict.sigmapsf:.2f} at "
-        f"{time_from_jd(verdict.jd):%Y-%m-%d %H:%M} UTC, from {inert(verdict.origin)}",
+        f"{utc_minute(verdict.jd)} UTC, from {inert(verdict.origin)}",
         f"Kilonova priority {verdict.kn_priority:.2f}, class {verdict.preferred_class}, "
         f"{verdict.n_detections} detection(s)",
     ]
@@ -89,6 +86,6 @@ def _verdict_lines(verdict: Verdict) -> list[str]:
         )
     if verdict.flags:
         lines.append(f"Flags: {inert(', '.join(verdict.flags))}")
-    if _ZTF_NAME.fullmatch(verdict.object_id):
-        lines.append(f"https://alerce.online/object/{verdict.object_id}")
+    if links := broker_links(verdict.object_id):
+        lines.append(links["ALeRCE"])
     return lines
