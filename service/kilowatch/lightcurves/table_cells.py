@@ -31,7 +31,7 @@ _SEXAGESIMAL = re.compile(r"([-+]?)(\d+)[:hd° ] *([0-5]?\d)[:m' ] *([0-5]?\d(?:
 
 @dataclass(frozen=True)
 class Sheet:
-    """Arrow columns under the names of `table_columns`. An absent column reads as blank."""
+    """Arrow columns under the names of `table_columns`. An absent one is blank, in no memory."""
 
     columns: Mapping[str, Any]
     headings: Mapping[str, str]  # as they were written
@@ -89,13 +89,13 @@ class Sheet:
     def words(self, name: str) -> tuple[list[str], Ints]:
         """The column's distinct texts, sorted, and each row's place among them."""
         if name not in self:
-            return [""], np.zeros(len(self), np.int64)
+            return [""], np.broadcast_to(np.int64(0), len(self))
         cells = self.columns[name]
         as_written = pc.unique(cells)
         texts = replace(self, columns={name: as_written}).text(name)
         distinct = pc.unique(texts).sort()
         places = np.asarray(pc.index_in(texts, distinct), np.int64)
-        return distinct.to_pylist(), places[np.asarray(pc.index_in(cells, as_written), np.int64)]
+        return distinct.to_pylist(), places[np.asarray(pc.index_in(cells, as_written))]
 
     def translate(self, name: str, meaning: Callable[[str], float | None], why: str) -> Floats:
         """A number for each cell, worked out once for each distinct text. None refuses it."""
@@ -113,7 +113,7 @@ class Sheet:
     def numbers(self, name: str, prefix: str = "") -> Floats:
         """NaN where blank. A number may follow the pattern `prefix`."""
         if name not in self:
-            return np.full(len(self), np.nan)
+            return np.broadcast_to(np.nan, len(self))
         try:
             return _floats(self.columns[name])
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):

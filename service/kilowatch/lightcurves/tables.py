@@ -5,14 +5,15 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from kilowatch.arrays import Bools, Floats, Ints, Records
 from kilowatch.errors import BadInputError
 from kilowatch.lightcurves.merge import unique_points
-from kilowatch.lightcurves.points import LIMIT, POSITION_STEPS_PER_DEG, Curves
+from kilowatch.lightcurves.points import LIMIT, Curves, set_positions
 from kilowatch.lightcurves.table_cells import Sheet
 from kilowatch.lightcurves.table_files import read_sheet, sheet_from_memory
 from kilowatch.lightcurves.table_photometry import OTHER_BAND, read_bands, read_points
@@ -50,57 +51,97 @@ class PhotometryTable:
     left_out: dict[str, int]  # rows, by cause
 
 
+class _Rows(NamedTuple):
+    """All that is needed of a sheet, which is larger, and is let go before the rows are sorted."""
+
+    # One entry per row in g, r or i.
+    points: Records
+    owners: Ints
+    ra_deg: Floats
+    dec_deg: Floats
+    origin_ranks: Ints
+    # Of the whole sheet.
+    names: list[str]
+    origins: Records
+    object_values: dict[str, Floats]
+    programids: set[int]
+    rows_read: int
+    left_out: dict[str, int]
+
+
 def read_table(source: str | os.PathLike[str] | Any) -> PhotometryTable:
     """Read a file, or a table in memory. Raises BadInputError."""
     if not isinstance(source, str | os.PathLike):
-        return _photometry(sheet_from_memory(source), "table")
+        return _photometry(_read_rows(sheet_from_memory(source)), "table")
     path = Path(source)
     try:
-        return _photometry(read_sheet(path), Path(path.name.removesuffix(".gz")).stem)
+        rows = _read_rows(read_sheet(path))
     except BadInputError as error:
         raise BadInputError(f"{path}: {error}") from None
+    return _photometry(rows, Path(path.name.removesuffix(".gz")).stem)
 
 
-def _photometry(whole: Sheet, default_id: str) -> PhotometryTable:
-    whole = whole.without_blank_rows()
-    bands = read_bands(whole)
-    left_out = _count_other_bands(whole, bands == OTHER_BAND)
-    sheet, bands = whole.keep(bands != OTHER_BAND), bands[bands != OTHER_BAND]
-    if len(whole) and not len(sheet):
-        whole.refuse("band", np.ones(len(whole), bool), "is not g, r or i, and no row is")
-    names, row_owners = _objects(sheet)
+def _read_rows(sheet: Sheet) -> _Rows:
+    sheet = sheet.without_blank_rows()
+    bands = read_bands(sheet)
+    is_other = bands == OTHER_BAND
+    if is_other.all():
+        sheet.refuse("band", is_other, "is not g, r or i, and no row is")
+    left_out = _count_other_bands(sheet, is_other)
+    sheet, bands = sheet.keep(~is_other), bands[~is_other]
+    names, owners = _objects(sheet)
     points = read_points(sheet, bands)
     ra_deg, dec_deg = _positions(sheet)
     if names == [""]:
         _require_one_position(sheet, ra_deg, dec_deg)
         _require_one_source(sheet, np.isnan(ra_deg))
     placed = ~np.isnan(ra_deg) & (points["kind"] != LIMIT)
-    points["ra_steps"][placed] = np.rint(ra_deg[placed] * POSITION_STEPS_PER_DEG)
-    points["dec_steps"][placed] = np.rint(dec_deg[placed] * POSITION_STEPS_PER_DEG)
+    if placed.any():
+        set_positions(points, np.where(placed, ra_deg, 0), np.where(placed, dec_deg, 0))
     origins, origin_ranks = _origins(sheet)
+    return _Rows(
+        points=points,
+        owners=owners,
+        ra_deg=ra_deg,
+        dec_deg=dec_deg,
+        origin_ranks=origin_ranks,
+        names=names,
+        origins=origins,
+        object_values=_object_values(sheet, owners, len(names)),
+        programids={int(each) for each in np.unique(sheet.numbers("programid")) if each >= 0},
+        rows_read=len(is_other),
+        left_out=left_out,
+    )
 
-    usable = np.flatnonzero((points["kind"] != LIMIT) | ~np.isnan(points["limit_mag"]))
+
+def _photometry(rows: _Rows, default_id: str) -> PhotometryTable:
+    pa.default_memory_pool().release_unused()
+    points, names = rows.points, rows.names
+    is_usable = (points["kind"] != LIMIT) | ~np.isnan(points["limit_mag"])
     # Of rows with equal points the first is kept, so what else they hold must fix their order.
-    usable = usable[np.lexsort((dec_deg[usable], ra_deg[usable], origin_ranks[usable]))]
-    kept = usable[unique_points(points[usable], row_owners[usable])]
-    left_out["with neither a magnitude nor a limit"] = len(sheet) - len(usable)
-    left_out["repeating an exposure"] = len(usable) - len(kept)
+    usable = np.lexsort((rows.dec_deg, rows.ra_deg, rows.origin_ranks))
+    usable = usable[is_usable[usable]]
+    kept = usable[unique_points(points[usable], rows.owners[usable])]
+    left_out = rows.left_out | {
+        "with neither a magnitude nor a limit": len(points) - len(usable),
+        "repeating an exposure": len(usable) - len(kept),
+    }
 
-    owners = row_owners[kept]
+    owners = rows.owners[kept]
     bounds = np.searchsorted(owners, np.arange(len(names) + 1))
-    located = _rows_with_positions(kept, owners, ~np.isnan(ra_deg), len(names))
+    located = _rows_with_positions(kept, owners, ~np.isnan(rows.ra_deg), len(names))
     return PhotometryTable(
         object_ids=[name or default_id for name in names],
         curves=Curves(points[kept], bounds[:-1], bounds[1:]),
-        **_object_values(sheet, row_owners, len(names)),
+        **rows.object_values,
         owners=owners,
-        ra_deg=ra_deg[located],
-        dec_deg=dec_deg[located],
-        origins=origins[origin_ranks[kept]],
+        ra_deg=rows.ra_deg[located],
+        dec_deg=rows.dec_deg[located],
+        origins=rows.origins[rows.origin_ranks[kept]],
         names_objects=names != [""],
-        programids={int(each) for each in np.unique(sheet.numbers("programid")) if each >= 0},
-        rows_read=len(whole),
-        left_out={cause: rows for cause, rows in left_out.items() if rows},
+        programids=rows.programids,
+        rows_read=rows.rows_read,
+        left_out={cause: count for cause, count in left_out.items() if count},
     )
 
 
@@ -135,6 +176,8 @@ def _objects(sheet: Sheet) -> tuple[list[str], Ints]:
 
 def _positions(sheet: Sheet) -> tuple[Floats, Floats]:
     ra, dec = sheet.degrees("ra", 15), sheet.degrees("dec", 1)
+    if "ra" not in sheet:
+        return ra, dec
     ra, dec = (np.where(angle == _NO_POSITION_DEG, np.nan, angle) for angle in (ra, dec))
     sheet.refuse("ra", (ra < 0) | (ra > 360), "is not from 0 to 360 degrees")
     sheet.refuse("dec", np.abs(dec) > 90, "is not from -90 to 90 degrees")
