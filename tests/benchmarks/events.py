@@ -13,17 +13,25 @@ from datetime import timedelta
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import structlog
 
 from kilowatch.gw.notices import notice_from_skymap, parse_notice
 from kilowatch.gw.skymap import pixels_at
 from kilowatch.lab.notices import as_json, notice_record
+from kilowatch.stream.files import list_files, read_files
+from kilowatch.stream.memory import settle_memory
 from kilowatch.stream.packets import Packet
+from kilowatch.stream.replay import play
 from kilowatch.stream.sinks import FileSink
-from tests.benchmarks.stream import data_folder, map_files, night
+from tests.benchmarks.backlog import WARM_UP, backlog_us, redis_cpu_s
+from tests.benchmarks.stream import data_folder, map_files, night, write_files
 from tests.integration.deployment import Deployment
 from tests.scenes import MERGER, Scene, alert, row
-from tests.servers import Kafka, RedisServer, wait_until
+from tests.servers import Kafka, RedisServer, unique_name, wait_until
+
+ALERTS = 44_000
+REPEATS = 11
 
 
 def quiet_scene(url, **sections):
@@ -33,44 +41,62 @@ def quiet_scene(url, **sections):
     return scene
 
 
-def redis_cpu_s(redis):
-    info = redis.client.info("cpu")
-    return info["used_cpu_sys"] + info["used_cpu_user"]
-
-
-def stream_cpu_s(redis, events, packets):
+def pipeline_us(redis, events, packets, out=None):
+    """CPU per alert, Redis's included, after a batch that warms up; and the candidates made."""
     redis.client.flushall()
-    with quiet_scene(redis.url) as scene:
+    with quiet_scene(redis.url) as scene, FileSink(out) as files:
+        scene.sink.send, scene.sink.flush = files.send, files.flush
         for event in events:
             scene.pipeline.apply_notice(event)
-        scene.pipeline.process_alerts(packets[:1000])
+        settle_memory()
+        play(scene.pipeline, islice(packets, WARM_UP))
         start = time.process_time() + redis_cpu_s(redis)
-        scene.pipeline.process_alerts(packets[1000:])
+        play(scene.pipeline, packets)
         seconds = time.process_time() + redis_cpu_s(redis) - start
-        return seconds, sum(scene.store.events.count_candidates([e.event.event_id for e in events]))
+        counts = scene.store.events.count_candidates([each.event.event_id for each in events])
+    return seconds / (ALERTS - WARM_UP) * 1e6, sum(counts)
 
 
-def fifty_events(redis):
+def run_us(kafka, redis, events, topic):
+    redis.client.flushall()
+    prefix = unique_name()
+    with quiet_scene(redis.url, output={"prefix": prefix}) as scene:
+        for event in events:
+            scene.pipeline.apply_notice(event)
+        worker_us, redis_us = backlog_us(kafka, redis, topic, prefix)
+        counts = scene.store.events.count_candidates([each.event.event_id for each in events])
+    return worker_us + redis_us, sum(counts)
+
+
+def fifty_events(folder, kafka, redis):
     maps = [path.read_bytes() for path in map_files()]
     events = [
         notice_from_skymap(maps[n % len(maps)], f"S{n}", MERGER + timedelta(minutes=n), None)
         for n in range(50)
     ]
-    packets = [Packet(payload, "") for payload in islice(night(), 21_000)]
     narrow = [each for each in events if each.event.area90_deg2 < 2000]
     sets = {"no event": [], "50 events": events, f"the {len(narrow)} under 2,000 deg2": narrow}
-    runs = [
-        {label: stream_cpu_s(redis, each, packets) for label, each in sets.items()}
-        for _ in range(5)
-    ]
-    base_s = min(run["no event"] for run in runs)[0]
-    for label, chosen in sets.items():
-        seconds, candidates = min(run[label] for run in runs)
-        area = sum(each.event.area90_deg2 for each in chosen)
-        print(
-            f"{label} ({area:,.0f} deg2, {candidates} candidates): {seconds / 0.02:.1f} us "
-            f"per alert from memory, {seconds / base_s - 1:+.1%}"
-        )
+    paths = list_files(write_files(folder / "night", islice(night(), ALERTS)))
+    packets = list(read_files(paths))
+    topic = kafka.create_topic(partitions=6)
+    kafka.produce(topic, (packet.payload for packet in packets))
+    for way, cost_us in {
+        "run": lambda chosen: run_us(kafka, redis, chosen, topic),
+        "replay": lambda chosen: pipeline_us(redis, chosen, read_files(paths), folder / "out"),
+        "from memory, to nowhere": lambda chosen: pipeline_us(redis, chosen, iter(packets)),
+    }.items():
+        runs = [{label: cost_us(each) for label, each in sets.items()} for _ in range(REPEATS)]
+        for label, chosen in sets.items():
+            area = sum(each.event.area90_deg2 for each in chosen)
+            # Neighbours in time share the machine's speed.
+            ratios = np.array([run[label][0] / run["no event"][0] - 1 for run in runs])
+            low, middle, high = np.percentile(ratios, [25, 50, 75])
+            us, candidates = np.median([run[label] for run in runs], axis=0)
+            print(
+                f"{way}, {label} ({area:,.0f} deg2, {candidates / ALERTS:.2f} candidates an alert): "
+                f"{us:.1f} us, {middle:+.1%} (quartiles {low:+.1%} and {high:+.1%})",
+                flush=True,
+            )
     redis.client.flushall()
     with quiet_scene(redis.url) as loader, quiet_scene(redis.url) as worker:
         for event in events:
@@ -131,8 +157,8 @@ def look_back(folder, kafka, redis, map_name, objects, candidates):
 if __name__ == "__main__":
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
     with tempfile.TemporaryDirectory() as scratch, RedisServer(Path(scratch, "redis")) as server:
-        fifty_events(server)
-        with Kafka(Path(scratch, "kafka")) as broker:
+        with Kafka(Path(scratch, "kafka"), java_options=["-Xmx1g"]) as broker:
+            fifty_events(Path(scratch), broker, server)
             for case in (
                 ("S190425z_bayestar.multiorder.fits", 10_000, 100),
                 ("S190425z_bayestar.multiorder.fits", 100_000, 1000),

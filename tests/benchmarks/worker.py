@@ -16,7 +16,8 @@ import structlog
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from kilowatch.stream.packets import Packet
-from tests.benchmarks.events import quiet_scene, redis_cpu_s
+from tests.benchmarks.backlog import backlog_us
+from tests.benchmarks.events import quiet_scene
 from tests.benchmarks.replay import command_cost
 from tests.benchmarks.stream import night, notices, write_files
 from tests.integration.deployment import Deployment
@@ -40,35 +41,25 @@ def replay_us(folder, history):
     """CPU per alert, Redis's included, beyond that of the paths before them."""
     folder.mkdir()
     before = [write_files(folder / "events", notices(10), ".json")]
-    before.append(write_files(folder / "before", islice(night(-29), CHUNK if history else 1)))
-    tonight = write_files(folder / "tonight", islice(night(), CHUNK))
+    before.append(write_files(folder / "before", islice(night(-29), 2 * CHUNK if history else 1)))
+    tonight = write_files(folder / "tonight", islice(night(), 2 * CHUNK))
 
     def cost_s(*paths):
         return min(command_cost("replay", *paths, "--out", folder / "out") for _ in range(3))
 
-    return (cost_s(*before, tonight) - cost_s(*before)) / CHUNK * 1e6
+    return (cost_s(*before, tonight) - cost_s(*before)) / (2 * CHUNK) * 1e6
 
 
-def backlog_us(deployment, worker, redis, packets):
+def worker_us(deployment, worker, redis, packets):
     """The worker's and Redis's CPU per alert, over a backlog that built up while it was stopped."""
     worker.stop()
-    deployment.kafka.produce(deployment.alerts, islice(packets, CHUNK + 2000))
+    topic = deployment.kafka.create_topic(partitions=6)
+    deployment.kafka.produce(topic, islice(packets, 2 * CHUNK))
+    costs = backlog_us(deployment.kafka, redis, topic, deployment.prefix)
+    deployment.kafka.admin().delete_topics([topic])
     worker.start()
-
-    def reading():
-        page = worker.get("/metrics")
-        names = "process_cpu_seconds_total", "kilowatch_alerts_read_total"
-        cpu_s, read = (float(re.search(rf"^{name} (\S+)$", page, re.M)[1]) for name in names)
-        return np.array([cpu_s, redis_cpu_s(redis), read])
-
-    def read_at_least(count):
-        while (now := reading())[2] < count:
-            time.sleep(0.2)
-        return now
-
-    first = read_at_least(1000)
-    worker_s, redis_s, read = read_at_least(CHUNK + 2000) - first
-    return worker_s / read * 1e6, redis_s / read * 1e6
+    wait_until(worker.ready)
+    return costs
 
 
 def latencies_ms(deployment, packets, count, per_s):
@@ -152,16 +143,14 @@ def main(folder, kafka, redis, count):
             if history:
                 with quiet_scene(redis.url, output={"prefix": deployment.prefix}) as scene:
                     scene.pipeline.process_alerts(
-                        Packet(p, "") for p in islice(night(-29), 3 * CHUNK)
+                        Packet(p, "") for p in islice(night(-29), 4 * CHUNK)
                     )
             print(label)
             print(f"  start to first verdict: {start_up_s(deployment, worker, packets):.2f} s")
-            worker_us, redis_us = backlog_us(deployment, worker, redis, packets)
+            own_us, redis_us = worker_us(deployment, worker, redis, packets)
             replayed_us = replay_us(folder / label, history)
-            print(f"  per alert: worker {worker_us:.0f} us, its Redis {redis_us:.0f} us")
-            print(
-                f"  replay {replayed_us:.0f} us: run has {replayed_us / worker_us:.0%} of its rate"
-            )
+            print(f"  per alert: worker {own_us:.0f} us, its Redis {redis_us:.0f} us")
+            print(f"  replay {replayed_us:.0f} us: run has {replayed_us / own_us:.0%} of its rate")
             for name, alerts, per_s in (
                 ("lone alerts", 100, 4),
                 ("a burst", 20 * BURST_PER_S, BURST_PER_S),
