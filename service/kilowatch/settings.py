@@ -77,7 +77,7 @@ class AlertSettings(Section):
     programids: Annotated[frozenset[Annotated[int, Field(ge=0, le=3)]], Field(min_length=1)] = (
         frozenset({1})
     )
-    batch_size: Annotated[int, Field(ge=1, le=10_000)] = 2000
+    batch_size: Annotated[int, Field(ge=1, le=10_000)] = 4000
 
 
 class NoticeSettings(Section):

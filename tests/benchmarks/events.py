@@ -93,7 +93,7 @@ def fifty_events(folder, kafka, redis):
             low, middle, high = np.percentile(ratios, [25, 50, 75])
             us, candidates = np.median([run[label] for run in runs], axis=0)
             print(
-                f"{way}, {label} ({area:,.0f} deg2, {candidates / ALERTS:.2f} candidates an alert): "
+                f"{way}, {label} ({area:,.0f} deg2, {candidates / ALERTS:.2f} per alert): "
                 f"{us:.1f} us, {middle:+.1%} (quartiles {low:+.1%} and {high:+.1%})",
                 flush=True,
             )
@@ -156,12 +156,15 @@ def look_back(folder, kafka, redis, map_name, objects, candidates):
 
 if __name__ == "__main__":
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
-    with tempfile.TemporaryDirectory() as scratch, RedisServer(Path(scratch, "redis")) as server:
-        with Kafka(Path(scratch, "kafka"), java_options=["-Xmx1g"]) as broker:
-            fifty_events(Path(scratch), broker, server)
-            for case in (
-                ("S190425z_bayestar.multiorder.fits", 10_000, 100),
-                ("S190425z_bayestar.multiorder.fits", 100_000, 1000),
-                ("S190910h_LALInference.fits.gz", 100_000, 10_000),
-            ):
-                look_back(Path(scratch), broker, server, *case)
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        RedisServer(Path(scratch, "redis")) as server,
+        Kafka(Path(scratch, "kafka"), java_options=["-Xmx1g"]) as broker,
+    ):
+        fifty_events(Path(scratch), broker, server)
+        for case in (
+            ("S190425z_bayestar.multiorder.fits", 10_000, 100),
+            ("S190425z_bayestar.multiorder.fits", 100_000, 1000),
+            ("S190910h_LALInference.fits.gz", 100_000, 10_000),
+        ):
+            look_back(Path(scratch), broker, server, *case)

@@ -30,7 +30,8 @@ from tests.scenes import Scene
 from tests.servers import RedisServer
 
 SAMPLE = 1540  # each real packet twice
-FLOP_PER_GRID_ROW = 184_000
+FLOP_PER_GRID_ROW = 181_200  # in the two GRU layers
+FLOP_SPARED_IN_FIRST_ROW = 120_000  # their state is zero
 
 
 def best_cpu_s(function, repeats=5):
@@ -98,8 +99,9 @@ def classification_costs(curves):
         lambda *given: inputs.append(given) or predict(*given),
     )
     classifier.classify(curves, Context.unknown(len(curves)))
-    rows = (make_grids(*inputs[0]).last_row + 1).sum()
-    return astrorapid_s, ranker_s, rows * FLOP_PER_GRID_ROW / astrorapid_s / 1e9
+    rows = make_grids(*inputs[0]).last_row + 1
+    flop = rows.sum() * FLOP_PER_GRID_ROW - np.count_nonzero(rows) * FLOP_SPARED_IN_FIRST_ROW
+    return astrorapid_s, ranker_s, flop / astrorapid_s / 1e9
 
 
 def peak_gflops():
@@ -123,7 +125,7 @@ def main(scratch, count, stock_python):
 
     def replay_s(*paths):
         return min(
-            command_cost("replay", events, *paths, "--out", scratch / "out") for _ in range(2)
+            command_cost("replay", events, *paths, "--out", scratch / "out") for _ in range(3)
         )
 
     fixed_s = replay_s(write_files(scratch / "one", sample[:1]))

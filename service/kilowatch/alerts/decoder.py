@@ -21,7 +21,7 @@ from kilowatch.errors import BadInputError
 
 MAX_PACKET_BYTES = 64_000_000
 MAX_PACKET_ROWS = 100_000
-FULL_BATCH_ROWS = 40_000
+FULL_BATCH_ROWS = 80_000
 MAX_KNOWN_HEADERS = 32
 
 LEFTOVER, NO_RECORD = LONG_HISTORY - 1, LONG_HISTORY - 2
@@ -131,8 +131,10 @@ class PacketDecoder:
 
     def _program_for(self, payload: bytes) -> tuple[Header, Records]:
         # One schema version has several texts, so only the header's own bytes identify it.
-        for known in self._known:
+        for index, known in enumerate(self._known):
             if payload.startswith(known[0].prefix):
+                if index:  # the common ones drift to the front
+                    self._known[index - 1 : index + 1] = known, self._known[index - 1]
                 return known
         header = read_header(payload)
         known = header, compile_program(header)

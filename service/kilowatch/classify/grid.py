@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kilowatch.arrays import Floats, Floats32, Ints, compiled
+from kilowatch.arrays import Floats, Floats32, Ints, compiled, kernel
 
 MAX_ROWS = 50  # of the grid, and of each band's fluxes
 STEP_DAYS = 3.0
@@ -37,7 +37,7 @@ class Grids(NamedTuple):
     last_row_share: Floats
 
 
-@compiled
+@kernel
 def _interpolate(days: Floats32, flux: Floats32, grid: Floats, column: Floats32) -> None:
     start, stop = 0, len(days)
     while start < stop and days[start] <= EARLIEST_DAYS:

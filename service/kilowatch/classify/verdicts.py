@@ -37,7 +37,7 @@ def stored_detections(
 ) -> Detections:
     """From ALERT and FOLLOW_UP points, which hold their own position."""
     candids: list[str | None] = list(map(str, points["candid"].tolist()))
-    ids = list(map("{}/{}".format, object_ids, candids))
+    ids = [f"{name}/{candid}" for name, candid in zip(object_ids, candids, strict=True)]
     for index in np.flatnonzero(points["kind"] != ALERT).tolist():
         candids[index] = None
         ids[index] = f"{object_ids[index]}/{zlib.crc32(points[index].tobytes()):08x}"

@@ -38,7 +38,9 @@ class Matches:
     origins: Sequence[str]
 
 
-def _record_id(event_id: str, object_id: str, order: str, status: str, points: bytes = b"") -> str:
+def _record_id(
+    event_id: str, object_id: str, order: str, status: str, points: bytes | memoryview = b""
+) -> str:
     return (
         f"{event_id}/{object_id}/{crc32(f'{order} {status}'.encode()) << 32 | crc32(points):016x}"
     )
@@ -105,7 +107,7 @@ def build_candidates(
         kn_priority=classified.ranking.kn_priority,
     )
     event_ids = events["id"].tolist()
-    counted = Curves(curves.points, curves.starts, evidence["stop"]).packed()
+    counted = Curves(curves.points, curves.starts, evidence["stop"]).views()
     ids = map(_record_id, event_ids, matches.object_ids, matches.orders, repeat("active"), counted)
     detections = stored_detections(matches.object_ids, basis, matches.origins, hosts)
     return list(

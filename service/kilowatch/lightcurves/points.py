@@ -1,6 +1,6 @@
 """A photometric point, and batches of light curves made of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntFlag
 
@@ -98,11 +98,13 @@ class Curves:
         stops = np.cumsum(counts)
         return cls(points, stops - counts, stops)
 
-    def packed(self) -> list[bytes]:
+    def views(self) -> Iterator[memoryview]:
         """Each curve's points, as they are stored."""
-        data = self.points.view(np.uint8).data
         starts, stops = ((edge * POINT.itemsize).tolist() for edge in (self.starts, self.stops))
-        return [data[start:stop].tobytes() for start, stop in zip(starts, stops, strict=True)]
+        return map(self.points.view(np.uint8).data.__getitem__, map(slice, starts, stops))
+
+    def packed(self) -> list[bytes]:
+        return list(map(memoryview.tobytes, self.views()))
 
     @classmethod
     def unpacked(cls, packed: Sequence[bytes]) -> "Curves":

@@ -7,9 +7,10 @@ that was read. So the merge is atomic, and is written once.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
-from isal import isal_zlib
+from isal.isal_zlib import crc32
 
 from kilowatch.alerts.vetting import VETTING_VALUES
 from kilowatch.arrays import Records
@@ -46,7 +47,7 @@ def _curves(values: Sequence[bytes]) -> Curves:
 
 
 def _origin_number(origin: str) -> int:
-    return int(isal_zlib.crc32(origin.encode())) % ORIGIN_NUMBERS
+    return int(crc32(origin.encode())) % ORIGIN_NUMBERS
 
 
 def stamp(origin: str, unix_seconds: int) -> int:
@@ -128,16 +129,16 @@ class CurveStore:
         passed_before = np.append(0, np.cumsum(curves.points["flags"] >= PASSED))
         ever_passed = passed_before[curves.stops] > passed_before[curves.starts]
         for old, values, points, passed in zip(
-            stored, vetting, curves.packed(), ever_passed.tolist(), strict=True
+            stored, vetting, curves.views(), ever_passed.tolist(), strict=True
         ):
-            body = max(old[CHECKSUM_BYTES:POINTS_OFFSET], values) + points
-            checksum = isal_zlib.crc32(body).to_bytes(CHECKSUM_BYTES)
-            yield old[:CHECKSUM_BYTES], checksum + body, self._lifetimes[passed]
+            latest = max(old[CHECKSUM_BYTES:POINTS_OFFSET], values)
+            checksum = crc32(points, crc32(latest)).to_bytes(CHECKSUM_BYTES)
+            yield old[:CHECKSUM_BYTES], checksum + latest + points, self._lifetimes[passed]
 
     def _shards(self, object_ids: Sequence[str]) -> _Shards:
         places = defaultdict(list)
         for place, name in enumerate(object_ids):
-            places[isal_zlib.crc32(name.encode()) % SHARDS].append(place)
+            places[crc32(name.encode()) % SHARDS].append(place)
         return [
             (members, [self._key_starts[shard] + object_ids[place] for place in members])
             for shard, members in places.items()
@@ -155,7 +156,7 @@ class CurveStore:
         """Returns the places of the objects that another worker changed in the meantime."""
         replies = self._database.run(
             [
-                script(_SWAP, keys, [part for place in places for part in swaps[place]])
+                script(_SWAP, keys, list(chain.from_iterable(map(swaps.__getitem__, places))))
                 for places, keys in shards
             ]
         )

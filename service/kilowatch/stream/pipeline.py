@@ -96,12 +96,13 @@ class Pipeline:
         dead: Sequence[DeadLetter] = (),
     ) -> Changes:
         """Publish verdicts, and what the curves just stored, as of `jd`, mean for each event."""
+        with self.metrics.stage("encode"):  # now, while they are still in the processor's cache
+            keys, values = [each.object_id for each in verdicts], self._encode(verdicts)
+            passed = [n for n, verdict in enumerate(verdicts) if not verdict.vetoes]
         with self.metrics.stage("match"):
             state = self.prepare()
             changes = self._tracker.match(state, object_ids, curves, jd)
         with self.metrics.stage("publish"):
-            keys, values = [each.object_id for each in verdicts], self._encode(verdicts)
-            passed = [n for n, verdict in enumerate(verdicts) if not verdict.vetoes]
             self._send("classified", keys, values)
             self._send("priority", [keys[n] for n in passed], [values[n] for n in passed])
             self._send_dead_letters(dead)
