@@ -33,7 +33,7 @@ class PhotometryTable:
     """Objects in the order of their names, whatever the order of the rows. NaN means unknown."""
 
     # One entry per object.
-    object_ids: list[str]
+    object_ids: list[str]  # a table without names is one object, named after its file
     curves: Curves  # end to end; detections have the kind ALERT, limits LIMIT
     redshift: Floats
     merger_jd: Floats
@@ -45,7 +45,6 @@ class PhotometryTable:
     dec_deg: Floats
     origins: Records  # of str: the instrument, else the origin, else empty
     # Of the whole table.
-    names_objects: bool  # if not, it is one object under the file's name
     programids: set[int]  # ZTF's programmes, where the table has that column
     rows_read: int
     left_out: dict[str, int]  # rows, by cause
@@ -138,7 +137,6 @@ def _photometry(rows: _Rows, default_id: str) -> PhotometryTable:
         ra_deg=rows.ra_deg[located],
         dec_deg=rows.dec_deg[located],
         origins=rows.origins[rows.origin_ranks[kept]],
-        names_objects=names != [""],
         programids=rows.programids,
         rows_read=rows.rows_read,
         left_out={cause: count for cause, count in left_out.items() if count},
