@@ -59,6 +59,12 @@ def test_unknown_variables_are_errors(monkeypatch, variable):
         load_settings()
 
 
+def test_a_tilde_is_the_home_folder(load):
+    assert load('store.folder = "~/kw"').store.folder == Path.home() / "kw"
+    with pytest.raises(KilowatchError, match=r"store\.folder.*names no user"):
+        load('store.folder = "~nobody-at-all/kw"')
+
+
 def test_no_default_points_outside():
     settings = load_settings()
     assert consumer_config(settings.alerts.kafka, "g")["bootstrap.servers"] == "127.0.0.1:9092"

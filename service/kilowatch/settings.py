@@ -37,6 +37,16 @@ TOPIC_NAME = "[A-Za-z0-9._-]{1,230}"
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
+def _with_home(path: Path) -> Path:
+    try:
+        return path.expanduser()
+    except RuntimeError:
+        raise ValueError("starts with ~, but names no user with a home folder") from None
+
+
+UserPath = Annotated[Path, AfterValidator(_with_home)]
+
+
 def _librdkafka_properties(given: Any, prefix: str = "") -> dict[str, str]:
     """Flatten TOML's unquoted dotted keys; a variable's name has underscores for the dots."""
     if not isinstance(given, dict):
@@ -104,7 +114,7 @@ class OutputSettings(Section):
 class StoreSettings(Section):
     url: SecretStr | None = None  # None means the embedded store
     cluster: bool = False
-    folder: Path = Field(default_factory=lambda: platformdirs.user_state_path("kilowatch"))
+    folder: UserPath = Field(default_factory=lambda: platformdirs.user_state_path("kilowatch"))
     embedded_max_memory_mb: PositiveInt = 8192
     keep_vetoed_days: PositiveFloat = 7
     keep_passed_days: PositiveFloat = 90
@@ -148,7 +158,7 @@ class GwSettings(Section):
 
 
 class HostSettings(Section):
-    catalogue: Path | None = None
+    catalogue: UserPath | None = None
     name_column: str | None = None
     ra_column: str = "ra"
     dec_column: str = "dec"
@@ -166,7 +176,7 @@ class NotifySettings(Section):
     )
     min_kn_priority: Share | None = None  # None means the ranker's recommended threshold
     min_gw_priority: Share = 0
-    state_file: Path | None = None  # None means a file in store.folder
+    state_file: UserPath | None = None  # None means a file in store.folder
 
 
 class MetricsSettings(Section):

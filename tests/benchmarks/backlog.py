@@ -1,7 +1,8 @@
-"""The CPU that a worker spends on a backlog in Kafka, from the end of one batch to another's."""
+"""What a worker spends on a backlog in Kafka, from the end of one batch to another's."""
 
 import threading
 import time
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,14 @@ from kilowatch.stream.worker import run_worker
 from tests.servers.process import free_port
 
 WARM_UP = 4000
+
+
+class Cost(NamedTuple):
+    """Per alert."""
+
+    elapsed_us: float
+    worker_us: float  # CPU, of all its threads
+    redis_us: float
 
 
 def redis_cpu_s(redis):
@@ -28,13 +37,14 @@ class _Stopwatch(Metrics):
         super().finished(feed, timestamps_ms)
         done = self.finished_messages
         if done >= (self.count if self.readings else WARM_UP):
-            self.readings.append(np.array([time.process_time(), redis_cpu_s(self.redis), done]))
+            clocks_s = time.perf_counter(), time.process_time(), redis_cpu_s(self.redis)
+            self.readings.append(np.array([*clocks_s, done]))
         if done >= self.count:
             self.stop.set()
 
 
-def backlog_us(kafka, redis, topic, prefix):
-    """The worker's CPU per alert, all its threads included, and Redis's. `prefix` is its group."""
+def backlog_cost(kafka, redis, topic, prefix):
+    """`prefix` names its topics, its keys and its consumer group."""
     settings = settings_from(
         {
             "alerts": {"kafka": kafka.properties, "topics": [topic]},
@@ -46,5 +56,5 @@ def backlog_us(kafka, redis, topic, prefix):
     watch = _Stopwatch(redis, kafka.count(topic))
     with connect_store(settings) as store:
         run_worker(settings, store, watch.stop, metrics=watch)
-    worker_s, redis_s, alerts = watch.readings[-1] - watch.readings[0]
-    return worker_s / alerts * 1e6, redis_s / alerts * 1e6
+    *seconds, alerts = watch.readings[-1] - watch.readings[0]
+    return Cost(*(each / alerts * 1e6 for each in seconds))

@@ -9,6 +9,7 @@ import random
 import tempfile
 import time
 import tracemalloc
+from contextlib import ExitStack
 from datetime import timedelta
 from itertools import islice
 from pathlib import Path
@@ -24,7 +25,7 @@ from kilowatch.stream.memory import settle_memory
 from kilowatch.stream.packets import Packet
 from kilowatch.stream.replay import play
 from kilowatch.stream.sinks import FileSink
-from tests.benchmarks.backlog import WARM_UP, backlog_us, redis_cpu_s
+from tests.benchmarks.backlog import backlog_cost, redis_cpu_s
 from tests.benchmarks.stream import data_folder, map_files, night, write_files
 from tests.integration.deployment import Deployment
 from tests.scenes import MERGER, Scene, alert, row
@@ -41,31 +42,53 @@ def quiet_scene(url, **sections):
     return scene
 
 
-def pipeline_us(redis, events, packets, out=None):
-    """CPU per alert, Redis's included, after a batch that warms up; and the candidates made."""
+def scene_with(events, redis):
+    scene = quiet_scene(redis.url, output={"prefix": unique_name()})
+    for event in events:
+        scene.pipeline.apply_notice(event)
+    return scene
+
+
+def candidates_per_alert(scene):
+    ids = [event.event_id for event in scene.store.events.events()]
+    return sum(scene.store.events.count_candidates(ids)) / ALERTS
+
+
+def replay_us(folder, redis, sets, paths):
+    """CPU per alert with each set of events, Redis's included. They take turns, batch by batch."""
     redis.client.flushall()
-    with quiet_scene(redis.url) as scene, FileSink(out) as files:
-        scene.sink.send, scene.sink.flush = files.send, files.flush
-        for event in events:
-            scene.pipeline.apply_notice(event)
+    seconds = np.zeros(len(sets))
+    with ExitStack() as stack:
+        scenes = [stack.enter_context(scene_with(events, redis)) for events in sets]
+        for number, scene in enumerate(scenes):
+            files = stack.enter_context(FileSink(folder / f"out{number}"))
+            scene.sink.send, scene.sink.flush = files.send, files.flush
         settle_memory()
-        play(scene.pipeline, islice(packets, WARM_UP))
-        start = time.process_time() + redis_cpu_s(redis)
-        play(scene.pipeline, packets)
-        seconds = time.process_time() + redis_cpu_s(redis) - start
-        counts = scene.store.events.count_candidates([each.event.event_id for each in events])
-    return seconds / (ALERTS - WARM_UP) * 1e6, sum(counts)
+        size = scenes[0].settings.alerts.batch_size
+        for turn, first in enumerate(range(0, ALERTS, size)):
+            for number in np.roll(range(len(sets)), turn):
+                start = time.process_time() + redis_cpu_s(redis)
+                play(scenes[number].pipeline, read_files(paths[first : first + size]))
+                if turn:  # the first loads the maps
+                    seconds[number] += time.process_time() + redis_cpu_s(redis) - start
+        return seconds / (ALERTS - size) * 1e6, [candidates_per_alert(each) for each in scenes]
 
 
 def run_us(kafka, redis, events, topic):
+    """Per alert of a backlog: the time that passes, and the CPU of the worker and of Redis."""
     redis.client.flushall()
-    prefix = unique_name()
-    with quiet_scene(redis.url, output={"prefix": prefix}) as scene:
-        for event in events:
-            scene.pipeline.apply_notice(event)
-        worker_us, redis_us = backlog_us(kafka, redis, topic, prefix)
-        counts = scene.store.events.count_candidates([each.event.event_id for each in events])
-    return worker_us + redis_us, sum(counts)
+    with scene_with(events, redis) as scene:
+        cost = backlog_cost(kafka, redis, topic, scene.settings.output.prefix)
+    return cost.elapsed_us, cost.worker_us + cost.redis_us
+
+
+def report(way, labels, costs_us):
+    """`costs_us` is [repeat, set of events], and the first set is the empty one."""
+    slower = np.percentile(costs_us / costs_us[:, :1] - 1, [25, 50, 75], axis=0)
+    for label, us, (low, middle, high) in zip(
+        labels, np.median(costs_us, axis=0), slower.T, strict=True
+    ):
+        print(f"{way}, {label}: {us:.1f} us, {middle:+.1%} (quartiles {low:+.1%}, {high:+.1%})")
 
 
 def fifty_events(folder, kafka, redis):
@@ -77,32 +100,26 @@ def fifty_events(folder, kafka, redis):
     narrow = [each for each in events if each.event.area90_deg2 < 2000]
     sets = {"no event": [], "50 events": events, f"the {len(narrow)} under 2,000 deg2": narrow}
     paths = list_files(write_files(folder / "night", islice(night(), ALERTS)))
-    packets = list(read_files(paths))
+    replays = [replay_us(folder, redis, list(sets.values()), paths) for _ in range(REPEATS)]
+    for (label, chosen), candidates in zip(sets.items(), replays[0][1], strict=True):
+        area = sum(each.event.area90_deg2 for each in chosen)
+        print(f"{label}: {area:,.0f} deg2, {candidates:.3f} candidates per alert")
+    report("replay's CPU", sets, np.array([costs_us for costs_us, _ in replays]))
+
     topic = kafka.create_topic(partitions=6)
-    kafka.produce(topic, (packet.payload for packet in packets))
-    for way, cost_us in {
-        "run": lambda chosen: run_us(kafka, redis, chosen, topic),
-        "replay": lambda chosen: pipeline_us(redis, chosen, read_files(paths), folder / "out"),
-        "from memory, to nowhere": lambda chosen: pipeline_us(redis, chosen, iter(packets)),
-    }.items():
-        runs = [{label: cost_us(each) for label, each in sets.items()} for _ in range(REPEATS)]
-        for label, chosen in sets.items():
-            area = sum(each.event.area90_deg2 for each in chosen)
-            # Neighbours in time share the machine's speed.
-            ratios = np.array([run[label][0] / run["no event"][0] - 1 for run in runs])
-            low, middle, high = np.percentile(ratios, [25, 50, 75])
-            us, candidates = np.median([run[label] for run in runs], axis=0)
-            print(
-                f"{way}, {label} ({area:,.0f} deg2, {candidates / ALERTS:.2f} per alert): "
-                f"{us:.1f} us, {middle:+.1%} (quartiles {low:+.1%} and {high:+.1%})",
-                flush=True,
-            )
+    kafka.produce(topic, (packet.payload for packet in read_files(paths)))
+    runs = np.array(
+        [[run_us(kafka, redis, each, topic) for each in sets.values()] for _ in range(REPEATS)]
+    )
+    report("run's elapsed time", sets, runs[..., 0])
+    report("run's CPU", sets, runs[..., 1])
+
     redis.client.flushall()
     with quiet_scene(redis.url) as loader, quiet_scene(redis.url) as worker:
         for event in events:
             loader.pipeline.apply_notice(event)
         tracemalloc.start()
-        worker.pipeline.process_alerts(packets[:2000])
+        worker.pipeline.process_alerts(read_files(paths[:2000]))
         gc.collect()
         print(f"a worker holds {tracemalloc.get_traced_memory()[0] / 1e6:.0f} MB for the 50 events")
         tracemalloc.stop()

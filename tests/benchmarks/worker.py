@@ -16,7 +16,7 @@ import structlog
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from kilowatch.stream.packets import Packet
-from tests.benchmarks.backlog import backlog_us
+from tests.benchmarks.backlog import backlog_cost
 from tests.benchmarks.events import quiet_scene
 from tests.benchmarks.replay import command_cost
 from tests.benchmarks.stream import night, notices, write_files
@@ -55,11 +55,11 @@ def worker_us(deployment, worker, redis, packets):
     worker.stop()
     topic = deployment.kafka.create_topic(partitions=6)
     deployment.kafka.produce(topic, islice(packets, 2 * CHUNK))
-    costs = backlog_us(deployment.kafka, redis, topic, deployment.prefix)
+    cost = backlog_cost(deployment.kafka, redis, topic, deployment.prefix)
     deployment.kafka.admin().delete_topics([topic])
     worker.start()
     wait_until(worker.ready)
-    return costs
+    return cost.worker_us, cost.redis_us
 
 
 def latencies_ms(deployment, packets, count, per_s):

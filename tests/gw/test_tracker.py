@@ -92,6 +92,15 @@ def test_an_update_ranks_again_admits_and_withdraws(scene):
     assert {each.object_id for each in scene.store.events.candidates("S230601a")} == scene.active()
 
 
+@pytest.mark.parametrize("since", [[], [alert("stays", days=7, ra=153)]], ids=["empty", "regrown"])
+def test_a_candidate_whose_curve_is_lost_is_judged_by_its_position(scene, shared_redis, since):
+    scene.send(notice(), alert("left", ra=147), alert("stays", ra=153))
+    client = shared_redis.client
+    assert client.delete(*client.keys("*}:left"), *client.keys("*}:stays")) == 2
+    assert scene.send(*since, notice("UPDATE", Blob(155, 20), minutes=30)).active() == {"stays"}
+    assert not scene.send(RETRACTION).active()
+
+
 def test_a_retraction_withdraws_all_for_good(scene):
     scene.send(notice(), alert(), RETRACTION, notice("UPDATE", minutes=600), alert(days=2))
     assert statuses(scene) == [("ZTF23a", "active", None), ("ZTF23a", "withdrawn", "retracted")]

@@ -1,5 +1,6 @@
 """The published records of candidates, and of their withdrawal."""
 
+import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import repeat
@@ -21,6 +22,7 @@ from kilowatch.lightcurves.merge import until
 from kilowatch.lightcurves.points import Curves, positions_deg
 from kilowatch.records import Candidate, Event, PriorityFactors
 
+_DIGEST = struct.Struct(">II")
 Reason = Literal["retracted", "event_skipped", "outside_localization", "detected_before_merger"]
 
 
@@ -41,9 +43,8 @@ class Matches:
 def _record_id(
     event_id: str, object_id: str, order: str, status: str, points: bytes | memoryview = b""
 ) -> str:
-    return (
-        f"{event_id}/{object_id}/{crc32(f'{order} {status}'.encode()) << 32 | crc32(points):016x}"
-    )
+    digest = _DIGEST.pack(crc32((order + status).encode()), crc32(points)).hex()
+    return f"{event_id}/{object_id}/{digest}"
 
 
 def _locate(

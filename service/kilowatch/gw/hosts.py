@@ -68,7 +68,7 @@ class HostCatalogue:
         if settings.catalogue is None:
             none = np.empty(0)
             return cls(Galaxies(none, none, none, none, names=None), settings)
-        catalogue = cls(read_galaxies(settings.catalogue.expanduser(), settings), settings)
+        catalogue = cls(read_galaxies(settings.catalogue, settings), settings)
         if arrow := sys.modules.get("pyarrow"):
             arrow.default_memory_pool().release_unused()  # 30 MB, after 300,000 rows
         if not len(catalogue):

@@ -4,9 +4,10 @@ Workers race each other, so each write is conditional. An event keeps its greate
 An object keeps its greatest order, and takes none that was judged against an old revision.
 """
 
+import time
 import uuid
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Collection, Sequence
+from itertools import chain, compress
 from typing import NamedTuple
 
 import msgspec
@@ -30,12 +31,16 @@ redis.call('HSET', state, 'version', version)
 return 1
 """
 
-# Four keys an event. After the lifetime, its arguments are its revision and a count of objects,
-# then three for each: its id, its order, and its record if it is a candidate. `leaving` holds the
-# last record of each candidate whose withdrawal has not been delivered yet.
+# `ever` holds when each object was last a candidate. Then come four keys an event, of which
+# `leaving` holds the last record of each candidate whose withdrawal has not been delivered yet.
+# An event's arguments are its revision and a count of objects, then three for each: its id, its
+# order, and its record if it is a candidate.
 _REGISTER = """
-local replies, n = {}, 2
-for key = 1, #KEYS, 4 do
+local ever, lifetime, now, n = KEYS[1], ARGV[1], ARGV[2], 4 + ARGV[3]
+for at = 4, n - 1 do redis.call('ZADD', ever, now, ARGV[at]) end
+redis.call('ZREMRANGEBYSCORE', ever, 0, now - lifetime)
+local replies = {}
+for key = 2, #KEYS, 4 do
   local event, orders, active, leaving = unpack(KEYS, key, key + 3)
   if ARGV[n] ~= '' and redis.call('HGET', event, 'revision') ~= ARGV[n] then return false end
   local first, last = n + 2, n + 1 + 3 * ARGV[n + 1]
@@ -54,34 +59,18 @@ for key = 1, #KEYS, 4 do
         if announced then
           redis.call('HSET', leaving, object, announced)
           redis.call('HDEL', active, object)
-          redis.call('EXPIRE', leaving, ARGV[1])
+          redis.call('EXPIRE', leaving, lifetime)
         end
         reply = announced or redis.call('HGET', leaving, object) or 0
       end
     end
     replies[#replies + 1] = reply
   end
-  redis.call('EXPIRE', orders, ARGV[1])
-  redis.call('EXPIRE', active, ARGV[1])
+  redis.call('EXPIRE', orders, lifetime)
+  redis.call('EXPIRE', active, lifetime)
   n = last + 1
 end
 return replies
-"""
-
-# The arguments are a count of objects for each key, and then all the objects.
-_REGISTERED = """
-local places, n = {}, #KEYS + 1
-for number, orders in ipairs(KEYS) do
-  local stop = n + ARGV[number]
-  while n < stop do
-    local last = math.min(n + 1000, stop) - 1
-    for _, order in ipairs(redis.call('HMGET', orders, unpack(ARGV, n, last))) do
-      if order then places[#places + 1] = n - #KEYS - 1 end
-      n = n + 1
-    end
-  end
-end
-return places
 """
 
 _SETTLE = """
@@ -177,8 +166,12 @@ class EventStore:
         return sorted(found, key=lambda each: (-each.gw_priority, each.object_id))
 
     def candidate(self, event_id: str, object_id: str) -> Candidate | None:
-        record = self._database.call("HGET", self._key("active", event_id), object_id)
-        return msgspec.json.decode(record, type=Candidate) if record else None
+        return self.candidates_among(event_id, [object_id])[0]
+
+    def candidates_among(self, event_id: str, object_ids: Sequence[str]) -> list[Candidate | None]:
+        key = self._key("active", event_id)
+        records = self._database.call("HMGET", key, *object_ids) if object_ids else []
+        return [msgspec.json.decode(each, type=Candidate) if each else None for each in records]
 
     def count_candidates(self, event_ids: Sequence[str]) -> list[int]:
         return self._database.run([("HLEN", self._key("active", name)) for name in event_ids])
@@ -190,13 +183,12 @@ class EventStore:
         active, leaving = self._database.run([("HKEYS", key) for key in keys])
         return {*active, *leaving}
 
-    def registered(
-        self, event_ids: Sequence[str], counts: Sequence[int], object_ids: Sequence[str]
-    ) -> list[int]:
-        """The places of the objects that have a judgement. Each event takes its count of them."""
-        keys = [f"{self._start}orders:{event_id}" for event_id in event_ids]
-        places: list[int] = self._database.call(*script(_REGISTERED, keys, [*counts, *object_ids]))
-        return places
+    def ever_candidates(self, object_ids: Collection[str]) -> set[str]:
+        """Those of the objects that have been a candidate of any event that is still stored."""
+        if not object_ids:
+            return set()
+        times = self._database.call("ZMSCORE", self._key("ever"), *object_ids)
+        return set(compress(object_ids, times))
 
     def register(
         self, judgements: Sequence[tuple[str, str, Sequence[Judgement]]]
@@ -208,11 +200,14 @@ class EventStore:
         if not judgements:
             return []
         keys: list[str] = []
-        arguments: list[object] = [self._lifetime_s]
+        arguments: list[object] = []
         for event_id, revision, group in judgements:
             keys += [f"{self._start}{name}:{event_id}" for name in _KEYS_OF_EVENT]
             arguments += [revision, len(group), *chain.from_iterable(group)]
-        replies: list[int | bytes] | None = self._database.call(*script(_REGISTER, keys, arguments))
+        names = {name for _, _, group in judgements for name, _, record in group if record}
+        head = [self._lifetime_s, int(time.time()), len(names), *names]
+        command = script(_REGISTER, [self._key("ever"), *keys], head + arguments)
+        replies: list[int | bytes] | None = self._database.call(*command)
         if replies is None:
             raise StaleRevisionError
         return replies

@@ -21,7 +21,7 @@ from kilowatch.arrays import Floats, Ints, Records
 from kilowatch.classify.classifier import Classifier
 from kilowatch.gw.candidates import Matches, Reason, build_candidates, withdraw
 from kilowatch.gw.hosts import HostCatalogue
-from kilowatch.gw.matching import NONE, find_pairs, orders, weigh
+from kilowatch.gw.matching import NONE, admitting_alerts, find_pairs, orders, weigh
 from kilowatch.gw.regions import Regions, inside
 from kilowatch.gw.skymap import SkyMap, pixels_at
 from kilowatch.gw.store import EventStore, StaleRevisionError, State
@@ -133,14 +133,36 @@ class Tracker:
             curves = self._curves.load(object_ids)
             rulings = self._judge(events, object_ids, curves, np.zeros(len(curves)))
             ruled = {ruling.place for ruling in rulings}
-            # The bare revision sorts before any order that a worker gives under it.
-            order, reason, packed = f"{event.revision}/", _NO_PAIR[event.state], curves.packed()
-            rulings += [
-                _Ruling(place, event, name, order, packed[place], reason)
+            unpaired = [
+                place
                 for place, name in enumerate(object_ids)
                 if place not in ruled and name.encode() in announced
             ]
+            if events:
+                unpaired = self._but_lost_curves(event, unpaired, object_ids, curves)
+            # The bare revision sorts before any order that a worker gives under it.
+            order, reason, packed = f"{event.revision}/", _NO_PAIR[event.state], curves.packed()
+            rulings += [
+                _Ruling(place, event, object_ids[place], order, packed[place], reason)
+                for place in unpaired
+            ]
             yield self._register(rulings)
+
+    def _but_lost_curves(
+        self, event: Event, places: list[int], object_ids: Sequence[str], curves: Curves
+    ) -> list[int]:
+        """A candidate whose alerts the store has lost stands, if its record fits the revision."""
+        records = self._events.candidates_among(event.event_id, [object_ids[n] for n in places])
+        lost = {
+            place: record
+            for place, record in zip(places, records, strict=True)
+            if record
+            and record.jd > (event.merger_jd or 0)
+            and not len(admitting_alerts(curves.curve(place), 0, record.jd))
+        }
+        positions = np.array([(each.ra, each.dec) for each in lost.values()]).reshape(-1, 2)
+        standing = np.array(list(lost))[inside(self._region(event.id), pixels_at(*positions.T))]
+        return sorted(set(places).difference(standing.tolist()))
 
     def _refresh(self, state: State) -> None:
         if state != self._state:
@@ -180,17 +202,9 @@ class Tracker:
         in_time = alert_jd[pairs.curves] <= merger_jd[pairs.events] + self._settings.follow_days
         admitted = in_time & ~refuted
         # Most refuted objects never were candidates, and need no ruling.
-        ruled = admitted.copy()
-        if len(doubted := np.flatnonzero(refuted)):
-            doubted_names = names[doubted].tolist()
-            distinct, counts = _tally(events, pairs.events[doubted])
-            event_ids = [event.event_id for event in distinct]
-            ruled[doubted[self._events.registered(event_ids, counts.tolist(), doubted_names)]] = (
-                True
-            )
-            entering = set(names[admitted].tolist())
-            if not entering.isdisjoint(doubted_names):
-                ruled[doubted] |= [name in entering for name in doubted_names]
+        doubted, ruled = set(names[refuted].tolist()), admitted.copy()
+        if known := self._events.ever_candidates(doubted) | doubted.intersection(names[admitted]):
+            ruled |= refuted & [name in known for name in names]
 
         paired = [events[index] for index in pairs.events[ruled].tolist()]
         places = pairs.curves[ruled]

@@ -26,7 +26,7 @@ log = structlog.get_logger(__name__)
 
 def state_file(settings: Settings) -> Path:
     default = settings.store.folder / "notify" / f"{settings.output.prefix}.sqlite3"
-    return (settings.notify.state_file or default).expanduser()
+    return settings.notify.state_file or default
 
 
 def run_notifier(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
+from itertools import chain, repeat
 
 import structlog
 from confluent_kafka import (
@@ -19,7 +20,8 @@ from kilowatch.stream.kafka import Properties, consumer_config, new_client
 from kilowatch.stream.nights import is_nightly
 
 IDLE_WAIT_S = 0.1
-GATHER_S = 0.005  # after a first message: enough for a burst to fill a batch
+GATHER_S = 0.005  # after a first message: enough to tell a lone one from a backlog
+REFILL_S = 0.025  # in a backlog: enough for the next fetch
 CHUNK = 50
 TIMEOUT_S = 5
 NO_SUCH_TOPIC = (
@@ -84,11 +86,11 @@ class Feed:
 
     def poll(self, count: int) -> Iterator[list[Message]]:
         """Up to `count` of the messages that are waiting, a few at a time, while they are warm."""
-        wanted, wait_s = 1, IDLE_WAIT_S
-        while wanted and (chunk := self._consumer.consume(wanted, wait_s)):
+        wanted, waits_s = 1, chain([IDLE_WAIT_S, GATHER_S], repeat(REFILL_S))
+        while wanted and (chunk := self._consumer.consume(wanted, next(waits_s))):
             yield [message for message in chunk if not self._is_error(message)]
             count -= len(chunk)
-            wanted, wait_s = min(count, CHUNK) if len(chunk) == wanted else 0, GATHER_S
+            wanted = min(count, CHUNK) if len(chunk) == wanted else 0
 
     def _is_error(self, message: Message) -> bool:
         error = message.error()

@@ -76,7 +76,7 @@ def consumer_config(properties: Properties, group_id: str) -> dict[str, Any]:
         "topic.metadata.refresh.interval.ms": 5000,
         "metadata.max.age.ms": 900_000,
         "auto.commit.interval.ms": 1000,
-        "fetch.queue.backoff.ms": 10,
+        "fetch.queue.backoff.ms": 5,
         "fetch.wait.max.ms": 100,
         "queued.max.messages.kbytes": 16_384,
         "fetch.max.bytes": MAX_MESSAGE_BYTES,
