@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from time import time as unix_time
 
 UNIX_EPOCH_JD = 2440587.5
+MJD_ZERO_JD = 2400000.5
 SECONDS_PER_DAY = 86400
 
 

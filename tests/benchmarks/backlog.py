@@ -23,8 +23,7 @@ class Cost(NamedTuple):
     redis_us: float
 
 
-def redis_cpu_s(redis):
-    info = redis.client.info("cpu")
+def redis_cpu_s(info):
     return info["used_cpu_sys"] + info["used_cpu_user"]
 
 
@@ -37,7 +36,11 @@ class _Stopwatch(Metrics):
         super().finished(feed, timestamps_ms)
         done = self.finished_messages
         if done >= (self.count if self.readings else WARM_UP):
-            clocks_s = time.perf_counter(), time.process_time(), redis_cpu_s(self.redis)
+            clocks_s = (
+                time.perf_counter(),
+                time.process_time(),
+                redis_cpu_s(self.redis.client.info("cpu")),
+            )
             self.readings.append(np.array([*clocks_s, done]))
         if done >= self.count:
             self.stop.set()

@@ -20,10 +20,11 @@ import structlog
 from kilowatch.gw.notices import notice_from_skymap, parse_notice
 from kilowatch.gw.skymap import pixels_at
 from kilowatch.lab.notices import as_json, notice_record
+from kilowatch.settings import Settings
 from kilowatch.stream.files import list_files, read_files
 from kilowatch.stream.memory import settle_memory
 from kilowatch.stream.packets import Packet
-from kilowatch.stream.replay import play
+from kilowatch.stream.replay import play, temporary_pipeline
 from kilowatch.stream.sinks import FileSink
 from tests.benchmarks.backlog import backlog_cost, redis_cpu_s
 from tests.benchmarks.stream import data_folder, map_files, night, write_files
@@ -42,43 +43,48 @@ def quiet_scene(url, **sections):
     return scene
 
 
-def scene_with(events, redis):
-    scene = quiet_scene(redis.url, output={"prefix": unique_name()})
+def add_events(pipeline, events):
     for event in events:
-        scene.pipeline.apply_notice(event)
-    return scene
+        pipeline.apply_notice(event)
 
 
-def candidates_per_alert(scene):
-    ids = [event.event_id for event in scene.store.events.events()]
-    return sum(scene.store.events.count_candidates(ids)) / ALERTS
+def replay_us(folder, sets, paths):
+    """CPU per alert with each set of events, Redis's included, and the candidates per alert.
 
-
-def replay_us(folder, redis, sets, paths):
-    """CPU per alert with each set of events, Redis's included. They take turns, batch by batch."""
-    redis.client.flushall()
-    seconds = np.zeros(len(sets))
+    The sets take turns, batch by batch, so that they share the changes in the machine's speed.
+    """
+    settings, seconds = Settings(), np.zeros(len(sets))
+    size = settings.alerts.batch_size
     with ExitStack() as stack:
-        scenes = [stack.enter_context(scene_with(events, redis)) for events in sets]
-        for number, scene in enumerate(scenes):
-            files = stack.enter_context(FileSink(folder / f"out{number}"))
-            scene.sink.send, scene.sink.flush = files.send, files.flush
+        pipelines = [
+            stack.enter_context(temporary_pipeline(settings, folder / f"out{number}"))
+            for number in range(len(sets))
+        ]
+        for pipeline, events in zip(pipelines, sets, strict=True):
+            add_events(pipeline, events)
         settle_memory()
-        size = scenes[0].settings.alerts.batch_size
         for turn, first in enumerate(range(0, ALERTS, size)):
             for number in np.roll(range(len(sets)), turn):
-                start = time.process_time() + redis_cpu_s(redis)
-                play(scenes[number].pipeline, read_files(paths[first : first + size]))
-                if turn:  # the first loads the maps
-                    seconds[number] += time.process_time() + redis_cpu_s(redis) - start
-        return seconds / (ALERTS - size) * 1e6, [candidates_per_alert(each) for each in scenes]
+                database = pipelines[number].store.database
+                start = time.process_time() + redis_cpu_s(database.call("INFO", "cpu"))
+                play(pipelines[number], read_files(paths[first : first + size]))
+                stop = time.process_time() + redis_cpu_s(database.call("INFO", "cpu"))
+                seconds[number] += stop - start if turn else 0  # the first loads the maps
+        candidates = [each.metrics.published("gw") / ALERTS for each in pipelines]
+    return seconds / (ALERTS - size) * 1e6, candidates
 
 
 def run_us(kafka, redis, events, topic):
     """Per alert of a backlog: the time that passes, and the CPU of the worker and of Redis."""
     redis.client.flushall()
-    with scene_with(events, redis) as scene:
-        cost = backlog_cost(kafka, redis, topic, scene.settings.output.prefix)
+    prefix = unique_name()
+    with quiet_scene(redis.url, output={"prefix": prefix}) as scene:
+        add_events(scene.pipeline, events)
+    cost = backlog_cost(kafka, redis, topic, prefix)
+    ours = [name for name in kafka.topics() if name.startswith(prefix)]
+    admin = kafka.admin()
+    for deleted in admin.delete_topics(ours).values():
+        deleted.result()
     return cost.elapsed_us, cost.worker_us + cost.redis_us
 
 
@@ -93,14 +99,23 @@ def report(way, labels, costs_us):
 
 def fifty_events(folder, kafka, redis):
     maps = [path.read_bytes() for path in map_files()]
-    events = [
-        notice_from_skymap(maps[n % len(maps)], f"S{n}", MERGER + timedelta(minutes=n), None)
-        for n in range(50)
-    ]
-    narrow = [each for each in events if each.event.area90_deg2 < 2000]
-    sets = {"no event": [], "50 events": events, f"the {len(narrow)} under 2,000 deg2": narrow}
+
+    def events_every(interval):
+        """The alerts come a day after the last merger."""
+        last = MERGER + timedelta(minutes=49)
+        return [
+            notice_from_skymap(maps[n % len(maps)], f"S{n}", last - (49 - n) * interval, None)
+            for n in range(50)
+        ]
+
+    events = events_every(timedelta(minutes=1))
+    sets = {
+        "no event": [],
+        "50 events in one hour": events,
+        "50 events in 12 days": events_every(timedelta(hours=6)),
+    }
     paths = list_files(write_files(folder / "night", islice(night(), ALERTS)))
-    replays = [replay_us(folder, redis, list(sets.values()), paths) for _ in range(REPEATS)]
+    replays = [replay_us(folder, list(sets.values()), paths) for _ in range(REPEATS)]
     for (label, chosen), candidates in zip(sets.items(), replays[0][1], strict=True):
         area = sum(each.event.area90_deg2 for each in chosen)
         print(f"{label}: {area:,.0f} deg2, {candidates:.3f} candidates per alert")
@@ -116,8 +131,7 @@ def fifty_events(folder, kafka, redis):
 
     redis.client.flushall()
     with quiet_scene(redis.url) as loader, quiet_scene(redis.url) as worker:
-        for event in events:
-            loader.pipeline.apply_notice(event)
+        add_events(loader.pipeline, events)
         tracemalloc.start()
         worker.pipeline.process_alerts(read_files(paths[:2000]))
         gc.collect()
@@ -175,8 +189,12 @@ if __name__ == "__main__":
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
     with (
         tempfile.TemporaryDirectory() as scratch,
-        RedisServer(Path(scratch, "redis")) as server,
-        Kafka(Path(scratch, "kafka"), java_options=["-Xmx1g"]) as broker,
+        RedisServer(Path(scratch, "redis"), auto_aof_rewrite_percentage=0) as server,
+        Kafka(
+            Path(scratch, "kafka"),
+            broker={"log.segment.delete.delay.ms": 0},
+            java_options=["-Xmx1g"],
+        ) as broker,
     ):
         fifty_events(Path(scratch), broker, server)
         for case in (

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from kilowatch.alerts.checks import MAX_MAG, NO_DETECTION, SOUND, describe_fault
+from kilowatch.alerts.checks import NO_DETECTION, SOUND, describe_fault
 from kilowatch.alerts.decoder import DecodedAlerts
 from kilowatch.alerts.program import CANDIDATE_ROW, HISTORY_ROW
 from kilowatch.alerts.vetting import VETTING_VALUES, cuts_of, vet_exposure, vet_surroundings
 from kilowatch.arrays import Floats, Ints, Records, kernel
 from kilowatch.lightcurves import points as pt
-from kilowatch.lightcurves.points import Curves
+from kilowatch.lightcurves.points import MAX_MAG, Curves
 from kilowatch.settings import VettingSettings
 
 MISSING_FLUX = -99999
@@ -62,7 +62,7 @@ def _fill_forced_point(row: Any, alert_candid: int, point: Any) -> bool:
     point.kind, point.vetoes = pt.FORCED, (flux < 0) * pt.NEGATIVE
     point.candid = alert_candid  # later alerts measure at a better position, and win
     point.mag = row.magzpsci - 2.5 * math.log10(size)
-    point.mag_err = 2.5 / math.log(10) * error / size
+    point.mag_err = pt.MAG_ERR_TIMES_SNR * error / size
     point.limit_mag = row.magzpsci - 2.5 * math.log10(LIMIT_SIGMAS * error)
     return bool(flux != MISSING_FLUX and point.mag > 0 and 0 < point.limit_mag < MAX_MAG)
 

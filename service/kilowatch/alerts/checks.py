@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from kilowatch.alerts.program import CANDIDATE_ROW
 from kilowatch.arrays import kernel
+from kilowatch.lightcurves.points import MAX_MAG
 
 MAX_ID_LENGTH = 64
 EARLIEST_JD = 2451545.0
-MAX_MAG = 40
 MAX_MAG_ERR = 100
 
 # A row's `fault` is the first check that it fails. Those before NO_DETECTION spoil the exposure;

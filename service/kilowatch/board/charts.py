@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from kilowatch.gw.matching import MAG_ERR_TIMES_SNR
+from kilowatch.lightcurves.points import MAG_ERR_TIMES_SNR
 from kilowatch.records import Verdict
 from kilowatch.stream.explain import Point
 from kilowatch.times import UNIX_EPOCH_JD, jd_from_time, time_from_jd

@@ -15,13 +15,12 @@ from kilowatch.gw.fits_table import FitsTable, column
 from kilowatch.gw.flat import nested_patches, ring_patches
 from kilowatch.gw.skymap import SkyMap
 from kilowatch.gw.tiles import GAP_SHIFT, MAX_ORDER, PIXEL_AREA_SR, SKY_PIXELS
-from kilowatch.times import assume_utc, time_from_jd
+from kilowatch.times import MJD_ZERO_JD, assume_utc, time_from_jd
 
 MAX_FLAT_NSIDE = 4096
 MAX_LISTED_TILES = 1_000_000
 
 _PART_TILES = 1 << 17
-_MJD_ZERO_JD = 2_400_000.5
 _EQUATORIAL = ("C", "Q", "CELESTIAL", "EQUATORIAL", "ICRS", "FK5")
 _DISTANCE_COLUMNS = ["DISTMU", "DISTSIGMA"]  # DISTNORM follows from these two
 _UNSEEN = -1.6375e30  # HEALPix's mark for a pixel without a value
@@ -40,7 +39,7 @@ def _header_time(header: dict[str, Any]) -> datetime | None:
     try:
         if isinstance(date, str) and ":" in date:  # a date alone is no merger time
             return assume_utc(datetime.fromisoformat(date))
-        return time_from_jd(_MJD_ZERO_JD + mjd) if isinstance(mjd, int | float) else None
+        return time_from_jd(MJD_ZERO_JD + mjd) if isinstance(mjd, int | float) else None
     except (ValueError, OverflowError, OSError):
         return None
 

@@ -13,7 +13,6 @@ from kilowatch.lightcurves.points import PASSED, Curves, Flag, Veto
 from kilowatch.settings import GwSettings
 
 NONE = -1
-MAG_ERR_TIMES_SNR = 2.5 / np.log(10)
 _NOT_SECURE = int(Veto.NEGATIVE | Veto.BOGUS | Veto.ASTEROID)
 _OLD, _WEAK = int(Flag.OLD_DETECTION), int(Flag.WEAK_DETECTION_BEFORE_MERGER)
 _LATER_VETO, _LATER_LIMIT = int(Flag.LATER_VETO), int(Flag.LATER_LIMIT)
@@ -141,7 +140,7 @@ def _weigh(
 def weigh(curves: Curves, merger_jd: Floats, settings: GwSettings) -> Records:
     """EVIDENCE for each curve and merger time. With no secure detection, a pair is a candidate."""
     evidence = np.zeros(len(curves), EVIDENCE)
-    secure_mag_err = MAG_ERR_TIMES_SNR / settings.secure_snr
+    secure_mag_err = pt.MAG_ERR_TIMES_SNR / settings.secure_snr
     limits = float(settings.quiet_days), float(settings.follow_days), float(secure_mag_err)
     _weigh(curves.points, curves.starts, curves.stops, merger_jd, limits, evidence)
     return evidence

@@ -1,5 +1,6 @@
 """A localization in the compact form that workers hold, and what it says of a position."""
 
+import importlib
 import math
 import struct
 import zlib
@@ -27,6 +28,12 @@ _MAGIC = b"KWSM"
 _HEADER = struct.Struct("<4sHI")  # magic, version, CRC-32 of the rest
 _TILING_TYPES: tuple[DTypeLike, ...] = ("<i8", "u1", "<i4")
 _STORED_TYPES = (*_TILING_TYPES, "<u2", SHADE, *_TILING_TYPES, SIGHTLINE, "<f4")
+
+
+def import_map_libraries() -> None:
+    """Ahead of the first notice, which would wait most of a second for them."""
+    for name in ("astropy.io.fits", "astropy_healpix"):
+        importlib.import_module(name)
 
 
 def pixels_at(ra_deg: ArrayLike, dec_deg: ArrayLike) -> Ints:

@@ -1,5 +1,6 @@
 """A photometric point, and batches of light curves made of them."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntFlag
@@ -21,6 +22,8 @@ FOLLOW_UP = 3  # this kind and those below it in this list are detections
 HISTORY = 4  # a detection copied from the history of a later alert
 ALERT = 5  # an alert's own measurement
 
+MAX_MAG = 40
+MAG_ERR_TIMES_SNR = 2.5 / math.log(10)
 POSITION_STEPS_PER_DEG = 1e7  # ZTF gives positions to seven decimals
 
 # This layout is the stored format: see stream.connect.FORMAT_VERSION before changing it.

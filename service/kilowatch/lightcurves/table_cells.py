@@ -15,9 +15,8 @@ from kilowatch.arrays import Bools, Floats, Ints
 from kilowatch.errors import BadInputError
 from kilowatch.lightcurves.table_columns import plain_name
 from kilowatch.lightcurves.table_times import CALENDAR_DATE, calendar_jd
-from kilowatch.times import jd_from_unix
+from kilowatch.times import MJD_ZERO_JD, jd_from_unix
 
-MJD_ZERO_JD = 2400000.5
 FIRST_JD, LAST_JD = 2415020.5, 2488069.5  # the years 1900 and 2100
 _FIRST_UNLABELLED_MJD = 50_000  # a spreadsheet's own day numbers lie below
 

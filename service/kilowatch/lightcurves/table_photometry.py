@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kilowatch.arrays import Bools, Floats, Ints, Records
-from kilowatch.lightcurves.points import ALERT, BAND_NAMES, LIMIT, NEGATIVE, blank_points
+from kilowatch.lightcurves.points import ALERT, BAND_NAMES, LIMIT, MAX_MAG, NEGATIVE, blank_points
 from kilowatch.lightcurves.table_cells import Sheet
 from kilowatch.lightcurves.table_columns import PLUS_MINUS
 from kilowatch.lightcurves.table_layouts import REMARK
@@ -15,7 +15,6 @@ from kilowatch.lightcurves.table_layouts import REMARK
 OTHER_BAND = 0
 MIN_DETECTION_SNR = 3  # under this, SkyPortal gives a magnitude for what is only noise
 _PLACEHOLDER_MAG = 90  # 99, -99 and -999 stand for no value
-_MAX_MAG = 40
 _SMALL_ERROR_MAG = 0.3
 _LIMIT_MARK = r"^\s*(>=?|≥)\s*"
 _LIMIT_WORDS = r"upper[-_ ]?lim(it)?|non?[-_ ]?det(ection|ected)?|(not |un)detected"
@@ -132,7 +131,7 @@ def read_points(sheet: Sheet, bands: Ints) -> Records:
     mag = _without_placeholders(sheet.numbers("mag", _LIMIT_MARK))
     mag_err = sheet.numbers("mag_err", rf"^{PLUS_MINUS}\s*")
     limit_mag = sheet.numbers("limit_mag", _LIMIT_MARK)
-    limit_mag = np.where((limit_mag > 0) & (limit_mag < _MAX_MAG), limit_mag, np.nan)
+    limit_mag = np.where((limit_mag > 0) & (limit_mag < MAX_MAG), limit_mag, np.nan)
 
     written_as_limit = (
         sheet.matches("mag", _LIMIT_MARK)
@@ -155,7 +154,7 @@ def read_points(sheet: Sheet, bands: Ints) -> Records:
         )
     sheet.refuse(
         "mag",
-        (detected | written_as_limit & np.isnan(limit_mag)) & ((mag <= 0) | (mag >= _MAX_MAG)),
+        (detected | written_as_limit & np.isnan(limit_mag)) & ((mag <= 0) | (mag >= MAX_MAG)),
         "is not an apparent magnitude: leave the cell empty for a limit",
     )
     sheet.refuse(

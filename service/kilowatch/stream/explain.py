@@ -7,7 +7,7 @@ from kilowatch.alerts.vetting import describe_veto
 from kilowatch.arrays import Records, or_none
 from kilowatch.classify.verdicts import veto_names
 from kilowatch.errors import KilowatchError
-from kilowatch.gw.matching import MAG_ERR_TIMES_SNR, NONE, admitting_alerts, weigh
+from kilowatch.gw.matching import NONE, admitting_alerts, weigh
 from kilowatch.gw.skymap import pixels_at
 from kilowatch.gw.store import StaleRevisionError
 from kilowatch.lightcurves import points as pt
@@ -102,7 +102,7 @@ def _failed_cut(curves: Curves, event: Event, store: Store, settings: Settings) 
     return (
         f"detected {merger_jd - point['jd']:.2f} days before the merger: "
         f"{pt.BAND_NAMES[point['band']]} {point['mag']:.2f} at "
-        f"S/N {MAG_ERR_TIMES_SNR / point['mag_err']:.1f} >= {cuts.secure_snr:g}"
+        f"S/N {pt.MAG_ERR_TIMES_SNR / point['mag_err']:.1f} >= {cuts.secure_snr:g}"
     )
 
 

@@ -16,6 +16,7 @@ import structlog
 from confluent_kafka import Message
 
 from kilowatch.errors import UnavailableError
+from kilowatch.gw.skymap import import_map_libraries
 from kilowatch.settings import Settings
 from kilowatch.stream.connect import Store
 from kilowatch.stream.feed import Feed
@@ -197,7 +198,7 @@ class NoticeLoop(Loop):
             self._heartbeat = Feed(settings.kafka, own_group, only_new=True)
             self._heartbeat.subscribe([settings.heartbeat_topic])
             shared.metrics.expect("heartbeat")
-        self._beat_at = self._answered_at = time.monotonic()
+        self._started_at = self._beat_at = self._answered_at = time.monotonic()
 
     def run(self) -> None:
         with ExitStack() as stack:
@@ -207,6 +208,8 @@ class NoticeLoop(Loop):
 
     def _subscribe(self) -> None:
         self._feed.subscribe(self._settings.topics)
+        if time.monotonic() > self._started_at + CHECK_EVERY_S:  # the first verdicts go first
+            import_map_libraries()
         beats = list(chain.from_iterable(self._heartbeat.poll(1000))) if self._heartbeat else []
         if beats:
             self._shared.metrics.received("heartbeat", _timestamps_ms(beats))
