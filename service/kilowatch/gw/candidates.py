@@ -1,7 +1,7 @@
 """The published records of candidates, and of their withdrawal."""
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import repeat
 from typing import Literal
@@ -75,7 +75,7 @@ def build_candidates(
     skymap_of: Callable[[Event], SkyMap],
     classifier: Classifier,
     catalogue: HostCatalogue,
-) -> list[Candidate]:
+) -> Iterator[Candidate]:
     curves, evidence = matches.curves, matches.evidence
     events = np.array(
         [
@@ -111,24 +111,22 @@ def build_candidates(
     counted = Curves(curves.points, curves.starts, evidence["stop"]).views()
     ids = map(_record_id, event_ids, matches.object_ids, matches.orders, repeat("active"), counted)
     detections = stored_detections(matches.object_ids, basis, matches.origins, hosts)
-    return list(
-        map(
-            Candidate,
-            *verdict_columns(replace(detections, ids=list(ids)), classified),
-            event_ids,
-            events["revision"].tolist(),
-            matches.orders,
-            repeat("active"),
-            repeat(None),
-            or_none(location.credible_level, 6),
-            or_none(credible_level_3d, 6),
-            or_none(location.distance_mpc, 3),
-            or_none(location.distance_err_mpc, 3),
-            or_none(days_since_merger, 5),
-            or_none(mag - distance_modulus(location.distance_mpc), 3),
-            _significant(factors.gw_priority, 6).tolist(),
-            map(PriorityFactors, *np.round(factors, 6).tolist()),
-        )
+    return map(
+        Candidate,
+        *verdict_columns(replace(detections, ids=list(ids)), classified),
+        event_ids,
+        events["revision"].tolist(),
+        matches.orders,
+        repeat("active"),
+        repeat(None),
+        or_none(location.credible_level, 6),
+        or_none(credible_level_3d, 6),
+        or_none(location.distance_mpc, 3),
+        or_none(location.distance_err_mpc, 3),
+        or_none(days_since_merger, 5),
+        or_none(mag - distance_modulus(location.distance_mpc), 3),
+        _significant(factors.gw_priority, 6).tolist(),
+        map(PriorityFactors, *np.round(factors, 6).tolist()),
     )
 
 

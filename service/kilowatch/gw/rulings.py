@@ -16,7 +16,7 @@ from kilowatch.gw.matching import NONE, find_pairs, orders, weigh
 from kilowatch.gw.store import EventStore
 from kilowatch.lightcurves.points import Curves
 from kilowatch.lightcurves.store import CurveStore
-from kilowatch.records import Candidate, Event
+from kilowatch.records import Event
 from kilowatch.settings import GwSettings
 
 _encode = msgspec.json.Encoder().encode
@@ -28,11 +28,8 @@ class Ruling(msgspec.Struct, gc=False):
     object_id: str
     order: str
     curve: bytes  # packed
-    outcome: Candidate | Reason
-    json: bytes = b""  # of a Candidate
-
-    def announce(self, record: Candidate) -> None:
-        self.outcome, self.json = record, _encode(record)
+    reason: Reason  # why it is no candidate, unless it has a record
+    json: bytes = b""  # its Candidate
 
 
 def _tally(events: list[Event], indices: Ints) -> tuple[list[Event], Ints]:
@@ -104,7 +101,7 @@ class Judge:
             )
             built = build_candidates(matches, self.active.skymap, self.classifier, self.hosts)
             for ruling, candidate in zip(winners, built, strict=True):
-                ruling.announce(candidate)
+                ruling.json = _encode(candidate)
         return rulings
 
     def refuted_meanwhile(self, rulings: list[Ruling]) -> list[Ruling]:

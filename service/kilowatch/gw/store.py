@@ -87,6 +87,8 @@ redis.call('HSET', KEYS[1], 'epoch', ARGV[1])
 return 1
 """
 
+decode_candidate = msgspec.json.Decoder(Candidate).decode
+
 
 class State(NamedTuple):
     epoch: bytes | None  # changes when the store is lost; None until it has been restored
@@ -162,7 +164,7 @@ class EventStore:
     def candidates(self, event_id: str) -> list[Candidate]:
         """The active ones, in the order in which to observe."""
         records = self._database.call("HVALS", self._key("active", event_id))
-        found = [msgspec.json.decode(record, type=Candidate) for record in records]
+        found = [decode_candidate(record) for record in records]
         return sorted(found, key=lambda each: (-each.gw_priority, each.object_id))
 
     def candidate(self, event_id: str, object_id: str) -> Candidate | None:
@@ -171,7 +173,7 @@ class EventStore:
     def candidates_among(self, event_id: str, object_ids: Sequence[str]) -> list[Candidate | None]:
         key = self._key("active", event_id)
         records = self._database.call("HMGET", key, *object_ids) if object_ids else []
-        return [msgspec.json.decode(each, type=Candidate) if each else None for each in records]
+        return [decode_candidate(each) if each else None for each in records]
 
     def count_candidates(self, event_ids: Sequence[str]) -> list[int]:
         return self._database.run([("HLEN", self._key("active", name)) for name in event_ids])

@@ -11,7 +11,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 from operator import attrgetter
-from typing import cast
 
 import msgspec
 import numpy as np
@@ -25,7 +24,7 @@ from kilowatch.gw.matching import admitting_alerts
 from kilowatch.gw.regions import inside
 from kilowatch.gw.rulings import Judge, Ruling
 from kilowatch.gw.skymap import pixels_at
-from kilowatch.gw.store import EventStore, StaleRevisionError, State
+from kilowatch.gw.store import EventStore, StaleRevisionError, State, decode_candidate
 from kilowatch.lightcurves.points import Curves
 from kilowatch.lightcurves.recent import RecentAlerts
 from kilowatch.lightcurves.store import CurveStore
@@ -45,10 +44,13 @@ _NO_PAIR: dict[str, Reason] = {
 class Changes:
     """What to publish, and what to settle in the store once it has been delivered."""
 
-    records: list[Candidate]
-    json: list[bytes]  # of each record
+    keys: list[str]
+    json: list[bytes]  # a Candidate for each key
     curves: list[bytes]  # likewise, packed
     withdrawn: list[tuple[str, str, bytes]]
+
+    def records(self) -> list[Candidate]:
+        return list(map(decode_candidate, self.json))
 
 
 class Tracker:
@@ -154,7 +156,7 @@ class Tracker:
         # By alert, so that the output does not depend on where a batch ends.
         published.sort(key=attrgetter("place", "event.event_id"))
         return Changes(
-            [cast(Candidate, ruling.outcome) for ruling in published],
+            [f"{ruling.event.event_id}/{ruling.object_id}" for ruling in published],
             [ruling.json for ruling in published],
             [ruling.curve for ruling in published],
             [
@@ -169,12 +171,12 @@ class Tracker:
         rulings = list(records.values())
         event = rulings[0].event
         withdrawals = withdraw(
-            [msgspec.json.decode(record, type=Candidate) for record in records],
+            list(map(decode_candidate, records)),
             event,
             self._active.skymap(event) if event.state == "active" else None,
             [ruling.order for ruling in rulings],
-            [ruling.outcome for ruling in rulings if isinstance(ruling.outcome, str)],
+            [ruling.reason for ruling in rulings],
         )
         for ruling, withdrawal in zip(rulings, withdrawals, strict=True):
-            ruling.announce(withdrawal)
+            ruling.json = msgspec.json.encode(withdrawal)
         return rulings

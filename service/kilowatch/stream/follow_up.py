@@ -155,8 +155,9 @@ def change_follow_up(
     verdicts = pipeline.science.verdicts(names, latest, curves, store.curves.origins(latest))
     for verdict in verdicts:
         verdict.id += f"/{receipt[:8]}"  # the detection may have had a verdict without these points
-    published = pipeline.publish(verdicts, names, curves, np.zeros(len(names)))
+    state, matched = pipeline.match(names, curves, np.zeros(len(names)))
+    pipeline.publish(verdicts, matched, state)
     store.curves.add_receipt(receipt)
     later = (points["kind"] == pt.FOLLOW_UP_LIMIT) & (points["jd"] > latest["jd"][table.owners])
-    candidates = published.records
+    candidates = matched.records()
     return Outcome(changed, ztf_rows, 0 if remove else int(later.sum()), verdicts, candidates)

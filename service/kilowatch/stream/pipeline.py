@@ -78,36 +78,35 @@ class Pipeline:
             self.prepare()
             curves = self.store.curves.merge(alerts.object_ids, alerts.points, alerts.vetting)
             self.store.recent.add(alerts.object_ids, alerts.detections)
+        state, changes = self.match(alerts.object_ids, curves, alerts.detections["jd"])
         with stage("classify"):
             origins = ["ZTF"] * len(curves)
             verdicts = self.science.verdicts(alerts.object_ids, alerts.detections, curves, origins)
-        jd = alerts.detections["jd"]
-        self.publish(verdicts, alerts.object_ids, curves, jd, batch.dead_letters)
+        self.publish(verdicts, changes, state, batch.dead_letters)
         read = batch.unreadable + alerts.left_out.total() + len(verdicts)
         self.metrics.count_alerts(read, alerts.left_out, batch.unreadable, verdicts)
         self.rows_left_out += alerts.rows_left_out
 
+    def match(self, object_ids: Sequence[str], curves: Curves, jd: Floats) -> tuple[State, Changes]:
+        """What the curves just stored, as of `jd`, mean for each event. Then `publish` it."""
+        with self.metrics.stage("match"):
+            state = self.prepare()
+            return state, self._tracker.match(state, object_ids, curves, jd)
+
     def publish(
         self,
         verdicts: Sequence[Verdict],
-        object_ids: Sequence[str],
-        curves: Curves,
-        jd: Floats,
+        changes: Changes,
+        state: State,
         dead: Sequence[DeadLetter] = (),
-    ) -> Changes:
-        """Publish verdicts, and what the curves just stored, as of `jd`, mean for each event."""
-        with self.metrics.stage("encode"):  # now, while they are still in the processor's cache
+    ) -> None:
+        with self.metrics.stage("publish"):
             keys, values = [each.object_id for each in verdicts], self._encode(verdicts)
             passed = [n for n, verdict in enumerate(verdicts) if not verdict.vetoes]
-        with self.metrics.stage("match"):
-            state = self.prepare()
-            changes = self._tracker.match(state, object_ids, curves, jd)
-        with self.metrics.stage("publish"):
             self._send("classified", keys, values)
             self._send("priority", [keys[n] for n in passed], [values[n] for n in passed])
             self._send_dead_letters(dead)
             self._deliver(changes, state)
-        return changes
 
     def process_notice(self, packet: Packet) -> NoticeOutcome:
         try:
@@ -162,9 +161,8 @@ class Pipeline:
         self._send("dead-letter", [None] * len(dead), self._encode(dead))
 
     def _deliver(self, changes: Changes, state: State) -> None:
-        keys = [f"{each.event_id}/{each.object_id}" for each in changes.records]
-        values = changes.json if self._sink.format == "json" else self._encode(changes.records)
-        self._send("gw", keys, values, changes.curves)
+        values = changes.json if self._sink.format == "json" else self._encode(changes.records())
+        self._send("gw", changes.keys, values, changes.curves)
         self._flush()
         if values:
             self.store.events.settle(changes.withdrawn)
