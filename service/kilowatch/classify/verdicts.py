@@ -32,15 +32,27 @@ class Detections:
     hosts: Sequence[Host | None]
 
 
+def _verdict_ids(
+    object_ids: Sequence[str], points: Records, candids: list[str | None]
+) -> list[str]:
+    return [
+        f"{name}/{candid}" if candid else f"{name}/{zlib.crc32(points[index].tobytes()):08x}"
+        for index, (name, candid) in enumerate(zip(object_ids, candids, strict=True))
+    ]
+
+
 def stored_detections(
-    object_ids: Sequence[str], points: Records, origins: Sequence[str], hosts: Sequence[Host | None]
+    object_ids: Sequence[str],
+    points: Records,
+    origins: Sequence[str],
+    hosts: Sequence[Host | None],
+    ids: Sequence[str] | None = None,  # by default a verdict's
 ) -> Detections:
     """From ALERT and FOLLOW_UP points, which hold their own position."""
     candids: list[str | None] = list(map(str, points["candid"].tolist()))
-    ids = [f"{name}/{candid}" for name, candid in zip(object_ids, candids, strict=True)]
     for index in np.flatnonzero(points["kind"] != ALERT).tolist():
         candids[index] = None
-        ids[index] = f"{object_ids[index]}/{zlib.crc32(points[index].tobytes()):08x}"
+    ids = ids or _verdict_ids(object_ids, points, candids)
     return Detections(ids, object_ids, candids, origins, points, *positions_deg(points), hosts)
 
 

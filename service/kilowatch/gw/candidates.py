@@ -110,10 +110,10 @@ def build_candidates(
     event_ids = events["id"].tolist()
     counted = Curves(curves.points, curves.starts, evidence["stop"]).views()
     ids = map(_record_id, event_ids, matches.object_ids, matches.orders, repeat("active"), counted)
-    detections = stored_detections(matches.object_ids, basis, matches.origins, hosts)
+    detections = stored_detections(matches.object_ids, basis, matches.origins, hosts, list(ids))
     return map(
         Candidate,
-        *verdict_columns(replace(detections, ids=list(ids)), classified),
+        *verdict_columns(detections, classified),
         event_ids,
         events["revision"].tolist(),
         matches.orders,

@@ -88,10 +88,15 @@ class Pipeline:
         self.rows_left_out += alerts.rows_left_out
 
     def match(self, object_ids: Sequence[str], curves: Curves, jd: Floats) -> tuple[State, Changes]:
-        """What the curves just stored, as of `jd`, mean for each event. Then `publish` it."""
+        """Send what the curves just stored, as of `jd`, mean for each event. `publish` must follow.
+
+        These are the most urgent records, and they travel while the verdicts are being made.
+        """
         with self.metrics.stage("match"):
             state = self.prepare()
-            return state, self._tracker.match(state, object_ids, curves, jd)
+            changes = self._tracker.match(state, object_ids, curves, jd)
+            self._send_candidates(changes)
+        return state, changes
 
     def publish(
         self,
@@ -149,6 +154,7 @@ class Pipeline:
         # 3. Its candidates.
         with self.metrics.stage("look_back"):
             for changes in self._tracker.look_back(event.event_id):
+                self._send_candidates(changes)
                 self._deliver(changes, state)
         self._require_same_store(state)
         self.metrics.count_notice(event.state)
@@ -160,11 +166,13 @@ class Pipeline:
             log.warning("dead letter", origin=letter.origin, reason=letter.reason)
         self._send("dead-letter", [None] * len(dead), self._encode(dead))
 
-    def _deliver(self, changes: Changes, state: State) -> None:
+    def _send_candidates(self, changes: Changes) -> None:
         values = changes.json if self._sink.format == "json" else self._encode(changes.records())
         self._send("gw", changes.keys, values, changes.curves)
+
+    def _deliver(self, changes: Changes, state: State) -> None:
         self._flush()
-        if values:
+        if changes.keys:
             self.store.events.settle(changes.withdrawn)
             self._require_same_store(state)
 
