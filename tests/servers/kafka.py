@@ -185,7 +185,7 @@ class Kafka(Server):
             raise RuntimeError(f"not delivered to {topic}: {set(reports) - {None} or 'time-out'}")
 
     def read(self, topic, at_least=0, timeout_s=TIMEOUT_S):
-        """Every message of a topic, once it exists and holds `at_least` of them."""
+        """Every message of a topic, by partition, once it exists and holds `at_least` of them."""
         if at_least:
             wait_until(
                 lambda: self.count(topic) >= at_least, timeout_s, f"{at_least} messages on {topic}"
@@ -209,7 +209,7 @@ class Kafka(Server):
                     raise KafkaException(message.error())
         finally:
             consumer.close()
-        return messages
+        return sorted(messages, key=lambda message: message.partition())
 
     def count(self, topic):
         """Messages ever written to a topic; 0 if it does not exist."""
