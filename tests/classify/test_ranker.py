@@ -120,6 +120,7 @@ def test_a_bright_kilonova_like_gw170817_passes_by_its_second_night(distance_mpc
     complete = np.array([(each["kind"] == ALERT).sum() == 4 for each in curves])
     assert complete.sum() > 70
     assert passed[complete].mean() >= 0.98
+    assert passed.mean() >= 0.95
 
 
 @pytest.mark.parametrize("distance_mpc", [None, 40])

@@ -14,7 +14,7 @@ from kilowatch.classify.ranker import RECOMMENDED_THRESHOLD
 
 # The goal after a merger is 0.75, which the ranker does not reach (see docs/ranker.md). Its floor
 # here only guards what has been reached.
-MIN_RECALL = {"survey": 0.40, "followup": 0.67}
+MIN_RECALL = {"survey": 0.40, "followup": 0.71}
 MAX_IMPOSTORS = 0.15
 
 

@@ -3,12 +3,14 @@ import pytest
 
 from kilowatch.lab.families import BUILT_IN
 from kilowatch.lab.logs import SIMULATED_MERGER_JD, Cadence, around_discovery, real_logs
-from kilowatch.lab.observing import depth_from_error, observe
+from kilowatch.lab.observing import Noise, depth_from_error, observe
 from kilowatch.lab.population import Population
 from kilowatch.lab.ragged import detection_counts, first_detection_jd, owners_of
+from kilowatch.lab.rare_cases import nearby_twins, plateaus
 from kilowatch.lab.simulate import alerts_of, inject, with_contaminants
 from kilowatch.lab.sources import at_distance, gw170817_like, supernova
 from kilowatch.lab.training_set import in_any_format
+from kilowatch.lab.variations import jittered
 from kilowatch.lightcurves.points import ALERT, FORCED, LIMIT, G, I, R
 
 FAMILIES = {family.name: family for family in BUILT_IN}
@@ -29,6 +31,15 @@ def test_noise_and_efficiency_follow_the_depth(rng):
     # Half of a Student t with 8 degrees of freedom.
     assert np.nanstd((edge.mag - 20.65) / edge.mag_err) == pytest.approx(0.577, abs=0.02)
     assert np.nanmedian(depth_from_error(edge.mag, edge.mag_err)) == pytest.approx(20.5, abs=0.03)
+
+
+@pytest.mark.parametrize("from_measured", [False, True])
+def test_the_error_and_the_detection_follow_the_true_or_the_measured_magnitude(from_measured, rng):
+    depths = np.full(20_000, 20.5)
+    seen = observe(depths + 0.1, depths, rng, Noise(from_measured=from_measured))
+    mags, errors = seen.mag[seen.detected], seen.mag_err[seen.detected]
+    assert (np.corrcoef(mags, errors)[0, 1] > 0.2) == from_measured
+    assert (mags.mean() < 20.57) == from_measured
 
 
 def test_the_built_in_kilonova_fades_and_reddens_while_the_supernova_rises():
@@ -109,6 +120,45 @@ def test_in_training_the_format_says_nothing_of_the_class(rng):
         shares = [trait[sample.labels == label].mean() for label in ("KN", "SN")]
         assert shares[0] > 0.04
         assert shares[0] == pytest.approx(shares[1], abs=0.025)
+
+
+def test_a_nearby_twin_ends_on_its_second_night(rng):
+    twins = nearby_twins(FAMILIES["like GW170817"], Cadence(triggered=False).logs(300, rng), rng)
+    alerts = alerts_of(twins.curves, twins.context)
+    last_ages = alerts.age_days[np.cumsum(detection_counts(twins.curves)) - 1]
+    assert len(twins) > 150
+    assert ((last_ages > 0.6) & (last_ages < 1.4)).all()
+    assert detection_counts(twins.curves).min() == 3
+    assert len(twins.true_mags) == len(twins.curves.points)
+
+
+def test_a_plateau_is_bright_level_and_seen_on_two_nights(rng):
+    sample = plateaus(FAMILIES["slow source"], Cadence("r").logs(300, rng), rng)
+    assert len(sample) > 100
+    spans, fades, mags = [], [], []
+    for index in range(len(sample)):
+        points = sample.curves.curve(index)
+        first, last = points[points["kind"] == ALERT][[0, -1]]
+        spans.append(last["jd"] - first["jd"])
+        fades.append(last["mag"] - first["mag"])
+        mags.append(first["mag"])
+    assert min(spans) > 0.6
+    assert np.median(np.abs(fades)) < 0.15
+    assert np.median(mags) < 20.6
+
+
+def test_a_jittered_curve_keeps_its_times_and_each_nights_filters(rng):
+    logs = Cadence(clear_share=1).logs(500, rng)
+    sample, _ = inject(FAMILIES["slow source"], logs, rng, tries=50, in_volume=False)
+    curves = sample.take(detection_counts(sample.curves) >= 10).curves
+    curves.points["mag_err"] /= 4  # far from the limit, so that no curve is lost
+    before = curves.points.copy()
+    after = jittered(curves, rng).points
+    np.testing.assert_array_equal(after["jd"], before["jd"])
+    nights = after["band"].reshape(-1, 2)
+    assert (nights[:, 0] != nights[:, 1]).all()
+    assert (nights[:, 0] == G).mean() == pytest.approx(0.5, abs=0.06)
+    np.testing.assert_array_equal(np.isnan(after["mag"]), after["kind"] == LIMIT)
 
 
 def test_a_search_draws_every_family(test_data, rng):

@@ -1,4 +1,4 @@
-"""The ranker's networks, run on LANES curves at a time so that no score depends on the batch."""
+"""A network of the ranker, run on LANES curves at once so that no score depends on the batch."""
 
 from typing import NamedTuple
 
@@ -7,32 +7,32 @@ import numpy as np
 from kilowatch.arrays import Floats, Floats32, Ints, compiled
 from kilowatch.classify.lanes import LANES, ROWS_PER_TILE, multiply_add
 
+# A hidden unit passes on its sum times a gate, which opens linearly from -2 to 2.
+GATE_SLOPE = 0.25
 CACHE_LINE_BYTES = 64
+f32 = np.float32
 
 
-class Perceptrons(NamedTuple):
-    """Networks whose scores are averaged. A layer is [network, output, bias and inputs].
-
-    `middle` has a further axis, of its layers, after the first.
-    """
+class Perceptron(NamedTuple):
+    """A layer is [output, bias and inputs]. `middle` is a stack of them."""
 
     first: Floats32
     middle: Floats32
     last: Floats32
 
     @classmethod
-    def of_layers(cls, first: Floats32, middle: Floats32, last: Floats32) -> "Perceptrons":
-        """From layers that end in [inputs and bias, output], as they are trained and stored."""
+    def of_layers(cls, first: Floats32, middle: Floats32, last: Floats32) -> "Perceptron":
+        """From layers of [inputs and bias, output], as they are trained and stored."""
         spare = -first.shape[-1] % ROWS_PER_TILE
         return cls(_tiled(first, 0), _tiled(middle, spare), _tiled(last, spare))
 
     def scores(self, features: Floats32, rows: Ints) -> Floats:
         """Of the chosen rows of `features`."""
-        size = (self.first.shape[2] + 2 * self.last.shape[2]) * LANES
-        memory = np.ones(size + LANES, np.float32)
+        size = (self.first.shape[1] + 2 * self.last.shape[1]) * LANES
+        memory = np.ones(size + LANES, f32)
         # A vector load across two cache lines costs double.
         skip = -memory.ctypes.data % CACHE_LINE_BYTES // memory.itemsize
-        scores = np.zeros(len(rows))
+        scores = np.empty(len(rows))
         _run(*self, features, rows, memory[skip : skip + size].reshape(-1, LANES), scores)
         return scores
 
@@ -40,19 +40,21 @@ class Perceptrons(NamedTuple):
 def _tiled(layer: Floats32, spare_inputs: int) -> Floats32:
     turned = np.roll(layer, 1, axis=-2).swapaxes(-1, -2)
     padding = [(0, -turned.shape[-2] % ROWS_PER_TILE), (0, spare_inputs)]
-    return np.pad(turned, [(0, 0)] * (layer.ndim - 2) + padding).astype(np.float32, order="C")
+    return np.pad(turned, [(0, 0)] * (layer.ndim - 2) + padding).astype(f32, order="C")
 
 
 @compiled
-def _layer(weights: Floats32, inputs: Floats32, outputs: Floats32, floor: float) -> None:
+def _layer(weights: Floats32, inputs: Floats32, outputs: Floats32, least_gate: float) -> None:
     """Row 0 of the inputs and of the outputs stays 1, for the bias."""
     sums = outputs[1 : 1 + len(weights)]
-    values, least = sums.reshape(-1), np.float32(floor)
+    values, least = sums.reshape(-1), f32(least_gate)
     for index in range(len(values)):
         values[index] = 0
     multiply_add(sums, weights, inputs)
     for index in range(len(values)):
-        values[index] = least if values[index] < least else values[index]
+        gate = f32(GATE_SLOPE) * values[index] + f32(0.5)
+        gate = least if gate < least else gate
+        values[index] *= f32(1) if gate > 1 else gate
 
 
 @compiled
@@ -65,7 +67,7 @@ def _run(
     memory: Floats32,
     scores: Floats,
 ) -> None:
-    count, width = first.shape[2], last.shape[2]
+    count, width = first.shape[1], last.shape[1]
     inputs, hidden, spare = memory[:count], memory[count : count + width], memory[count + width :]
     for offset in range(0, len(rows), LANES):
         lanes = min(LANES, len(rows) - offset)
@@ -73,11 +75,10 @@ def _run(
             row = features[rows[offset + lane]]
             for index in range(len(row)):
                 inputs[index + 1, lane] = row[index]
-        for network in range(len(first)):
-            _layer(first[network], inputs, hidden, 0.0)
-            for layer in range(middle.shape[1]):
-                _layer(middle[network, layer], hidden, spare, 0.0)
-                hidden, spare = spare, hidden
-            _layer(last[network], hidden, spare, -np.inf)
-            for lane in range(lanes):
-                scores[offset + lane] += spare[1, lane] / len(first)
+        _layer(first, inputs, hidden, 0.0)
+        for layer in range(len(middle)):
+            _layer(middle[layer], hidden, spare, 0.0)
+            hidden, spare = spare, hidden
+        _layer(last, hidden, spare, 1.0)  # the last layer's gate is always open
+        for lane in range(lanes):
+            scores[offset + lane] = spare[1, lane]

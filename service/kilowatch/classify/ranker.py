@@ -12,7 +12,7 @@ from kilowatch.arrays import Bools, Floats, Floats32, Ints
 from kilowatch.classify.context import Context
 from kilowatch.classify.evidence import EVIDENCE_FIELDS
 from kilowatch.classify.features import FEATURE_COUNT, HAS_DETECTION, REBRIGHTENING, describe
-from kilowatch.classify.perceptron import Perceptrons
+from kilowatch.classify.perceptron import Perceptron
 from kilowatch.errors import BadInputError
 from kilowatch.lightcurves.points import Curves
 
@@ -23,7 +23,7 @@ RECOMMENDED_THRESHOLD = 0.5
 CALIBRATED_SHARES = np.array([0.5, 0.3, 0.1, 0.03, 0.01, 0.003])
 BLIND, LOCALIZED = 0, 1
 # Few simulated sources fade and then brighten, so the networks would take that for noise.
-REBRIGHTENING_PENALTY = 16
+REBRIGHTENING_PENALTY = 14
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,9 @@ class Ranking:
 
 @dataclass(frozen=True)
 class Weights:
-    """Networks with hidden layers of one width, whose scores are averaged.
+    """A network for each kind of search, with hidden layers of one width.
 
-    A layer is [BLIND or LOCALIZED, network, input, output], and its last input is the bias;
+    A layer is [BLIND or LOCALIZED, input, output], and its last input is the bias;
     `middle` has a further axis, of its layers, before the inputs.
     `knots` is [BLIND or LOCALIZED, share]: the score that each of CALIBRATED_SHARES reaches.
     """
@@ -62,7 +62,7 @@ class Weights:
             raise BadInputError(
                 f"{path} does not hold weights from `kilowatch lab train`"
             ) from None
-        if weights.first.shape[2:3] != (FEATURE_COUNT + 1,):
+        if weights.first.shape[:-1] != (2, FEATURE_COUNT + 1):
             raise BadInputError(f"{path} was trained on another version's features: train again")
         return weights
 
@@ -77,14 +77,15 @@ class Weights:
             )
 
     @cached_property
-    def _perceptrons(self) -> list[Perceptrons]:
+    def _perceptrons(self) -> list[Perceptron]:
         modes = zip(self.first, self.middle, self.last, strict=True)
-        return [Perceptrons.of_layers(*layers) for layers in modes]
+        return [Perceptron.of_layers(*layers) for layers in modes]
 
     def scores(self, features: Floats32, mode: int, rows: Ints) -> Floats:
         """Of the chosen rows of `features`. Uncalibrated, like log odds."""
         scores = self._perceptrons[mode].scores(features, rows)
-        return np.asarray(scores - REBRIGHTENING_PENALTY * features[rows, REBRIGHTENING])
+        squashed = features[rows, REBRIGHTENING]
+        return np.asarray(scores - REBRIGHTENING_PENALTY * squashed / (1 - squashed))
 
 
 def _calibrated(scores: Floats, knots: Floats32) -> Floats:

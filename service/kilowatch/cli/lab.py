@@ -76,9 +76,11 @@ def train(
     data: Data,
     out: Annotated[Path, typer.Option(dir_okay=False, help="The weights.")] = Path("ranker.npz"),
     seed: Seed = 0,
-    rounds: Annotated[int, typer.Option(min=1, help="Each has a fresh simulation.")] = 40,
+    rounds: Annotated[
+        int, typer.Option(min=1, help="Each has a fresh simulation. A tenth as many are blind.")
+    ] = 250,
     count: Annotated[
-        int, typer.Option(min=500, max=100_000, help="Kilonovae a round, for each kind of search.")
+        int, typer.Option(min=500, max=100_000, help="Kilonovae in each simulation.")
     ] = 20_000,
 ) -> None:
     """Train and calibrate the ranker. The defaults gave the weights that ship."""
@@ -87,7 +89,8 @@ def train(
         from kilowatch.cli.terminal import progress_bar
         from kilowatch.lab import training
 
-        with progress_bar("Training", rounds, shown=True) as advance:
+        total = sum(training.rounds_of_each(rounds))
+        with progress_bar("Training", total, shown=True) as advance:
             weights = training.train(data, seed, rounds, count, lambda: advance(1))
         weights.save(out)
         print(f"Wrote {Ranker(weights).name} to {out}")

@@ -5,7 +5,7 @@ early alerts does. So the loss is mainly on each object's best score, and only i
 each alert's own.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -14,14 +14,19 @@ from scipy.special import expit
 
 from kilowatch.arrays import Bools, Floats, Floats32, Ints
 from kilowatch.classify.features import FEATURE_COUNT
+from kilowatch.classify.perceptron import GATE_SLOPE, Perceptron
+from kilowatch.lab.optimiser import Soap
 
-WIDTHS = (FEATURE_COUNT, 96, 96, 96, 1)
-INPUT_GAIN = 2.0
-LEARNING_RATE = 4e-3
+WIDTHS = (FEATURE_COUNT, 110, 110, 110, 110, 1)
+LEARNING_RATE = 8e-3
+WARM_UP_STEPS = 100
 WEIGHT_DECAY = 0.01
-ALERT_LOSS_SHARE = 0.2
+ALERT_LOSS_SHARE = 0.12
 LATE_KILONOVA_WEIGHT = 0.4
 BEST_SCORE_SOFTNESS = 0.3
+# An object is trained on if its loss has a slope of at least this, and otherwise by lot.
+SURE_SLOPE = 0.5
+LEAST_CHANCE = 0.04
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,25 @@ class Batch:
     starts: Ints
     is_kilonova: Bools
     weights: Floats
+
+    def take(self, chosen: Ints) -> "Batch":
+        lengths = np.diff(self.starts, append=len(self.features))[chosen]
+        starts = np.cumsum(lengths) - lengths
+        rows = np.repeat(self.starts[chosen] - starts, lengths) + np.arange(lengths.sum())
+        of_objects = self.is_kilonova[chosen], self.weights[chosen]
+        return Batch(self.features[rows], self.in_time[rows], starts, *of_objects)
+
+
+def hard_cases(batch: Batch, scores: Floats, rng: Generator) -> Batch:
+    """The objects that `scores` gets wrong or nearly so, and a few of the rest, in random order.
+
+    Those few weigh more, so that the loss stays the same on average.
+    """
+    best = np.maximum.reduceat(np.where(batch.in_time, scores, -np.inf), batch.starts)
+    slopes = batch.weights * np.abs(expit(best) - batch.is_kilonova)
+    chances = np.clip(slopes / SURE_SLOPE, LEAST_CHANCE, 1)
+    chosen = rng.permutation(np.flatnonzero(rng.random(len(chances)) < chances))
+    return replace(batch, weights=batch.weights / chances).take(chosen)
 
 
 def loss_gradient(scores: Floats, batch: Batch) -> Floats:
@@ -52,39 +76,51 @@ def loss_gradient(scores: Floats, batch: Batch) -> Floats:
 
 
 class Learner:
-    """A network and the state of its optimiser, AdamW. Each layer's last row is its bias."""
+    """A network and the state of its optimiser. Each layer's last row is its bias."""
 
     def __init__(self, rng: Generator) -> None:
         self.layers = [
             rng.normal(0, np.sqrt(2 / inputs), (inputs + 1, outputs)).astype(np.float32)
             for inputs, outputs in pairwise(WIDTHS)
         ]
-        self.layers[0][:-1] *= INPUT_GAIN
-        self._means = [np.zeros_like(layer) for layer in self.layers]
-        self._squares = [np.zeros_like(layer) for layer in self.layers]
+        self.layers[-1] *= 0.2
+        self._optimisers = [Soap(layer) for layer in self.layers]
         self._steps = 0
+
+    def scores(self, features: Floats32) -> Floats:
+        first, *middle, last = self.layers
+        network = Perceptron.of_layers(first, np.array(middle), last)
+        return network.scores(features, np.arange(len(features)))
+
+    def gradients(self, batch: Batch) -> list[Floats32]:
+        """Of the loss, for each layer."""
+        values, slopes = [batch.features], []
+        for layer in self.layers[:-1]:
+            sums = values[-1] @ layer[:-1]
+            sums += layer[-1]
+            opening = GATE_SLOPE * sums
+            gates = np.clip(opening + 0.5, 0, 1)
+            values.append(sums * gates)
+            opening *= np.abs(opening) < 0.5
+            slopes.append(opening + gates)
+        scores = values[-1] @ self.layers[-1][:-1, 0] + self.layers[-1][-1]
+        error = loss_gradient(scores.astype(np.float64), batch)
+        error[np.abs(error) < 1e-12] = 0  # subnormal numbers would follow, which are slow
+        upstream = error.astype(np.float32)[:, None]
+        gradients = []
+        for layer in reversed(self.layers):
+            gradients.append(np.vstack([values.pop().T @ upstream, upstream.sum(axis=0)]))
+            if slopes:
+                upstream = np.dot(upstream, layer[:-1].T)
+                upstream *= slopes.pop()
+        return gradients[::-1]
 
     def step(self, batch: Batch, progress: float) -> None:
         """`progress` runs from 0 to 1 over the training, and the learning rate falls with it."""
-        values = [batch.features]
-        for layer in self.layers:
-            output = values[-1] @ layer[:-1]
-            output += layer[-1]
-            values.append(output if layer is self.layers[-1] else np.maximum(output, 0, out=output))
-        error = loss_gradient(values.pop()[:, 0].astype(np.float64), batch)
-        upstream = error.astype(np.float32)[:, None]
-
         self._steps += 1
-        rate = LEARNING_RATE * (1 - progress) * min(self._steps / 100, 1)
-        for index in reversed(range(len(self.layers))):
-            layer, mean, square = self.layers[index], self._means[index], self._squares[index]
-            gradient = np.vstack([values[index].T @ upstream, upstream.sum(axis=0)])
-            if index:
-                upstream = upstream @ layer[:-1].T
-                upstream *= values[index] > 0
-            mean += 0.1 * (gradient - mean)
-            # The floor keeps an idle weight's state out of the slow subnormal numbers.
-            mean[np.abs(mean) < 1e-20] = 0
-            square += 0.005 * (gradient**2 + 1e-16 - square)
+        rate = LEARNING_RATE * (1 - progress) * min(self._steps / WARM_UP_STEPS, 1)
+        for layer, optimiser, gradient in zip(
+            self.layers, self._optimisers, self.gradients(batch), strict=True
+        ):
             layer[:-1] *= 1 - rate * WEIGHT_DECAY
-            layer -= rate * mean / np.sqrt(square / (1 - 0.995**self._steps))
+            layer -= rate * optimiser.direction(gradient)

@@ -1,7 +1,7 @@
 """Observing logs: real ones, and ones made up for a chosen cadence."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -94,11 +94,14 @@ class Cadence:
     depth_scatter_mag: float = 0.3
     triggered: bool = True
     history_days: float = 20
+    shared_weather: float = 0.8  # how closely an exposure's depth follows its night's
 
     def logs(self, count: int, rng: Generator) -> Logs:
         wait_days = rng.uniform(0.05, 1 if self.triggered else self.every_days + 0.05, (count, 1))
         nights = wait_days + np.arange(0, self.span_days, self.every_days)
-        past = Cadence("gr", PUBLIC_SURVEY_DEPTH_MAG, 3, clear_share=2 / 3)
+        past = replace(
+            self, filters="gr", depth_mag=PUBLIC_SURVEY_DEPTH_MAG, every_days=3, clear_share=2 / 3
+        )
         past_end = -rng.uniform(0.2, 3.2, (count, 1))
         if not self.triggered:
             past, past_end = self, wait_days - self.every_days
@@ -124,7 +127,8 @@ class Cadence:
         shape, nightly = (*nights.shape, len(self.filters)), (*nights.shape, 1)
         gaps = self.gap_days * rng.uniform(0.5, 1.5, shape)
         gaps[..., 0] = rng.uniform(0, 0.08, nights.shape)
-        weather = 0.8 * rng.normal(size=nightly) + 0.6 * rng.normal(size=shape)
+        weather = self.shared_weather * rng.normal(size=nightly)
+        weather = weather + np.sqrt(1 - self.shared_weather**2) * rng.normal(size=shape)
         columns = (
             nights[..., None] + gaps.cumsum(axis=2),
             np.array([BAND_NAMES.index(letter) for letter in self.filters]),

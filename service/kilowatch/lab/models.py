@@ -1,4 +1,4 @@
-"""Families that come from published model files and from real light curves."""
+"""Families that come from published model files."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,18 +12,14 @@ from kilowatch.arrays import Floats, Ints
 from kilowatch.classify.cosmology import distance_at
 from kilowatch.errors import BadInputError
 from kilowatch.lab.families import (
-    COLOR_SHAPE,
     HUBBLE_DISTANCE_MPC,
     Family,
     Sources,
     add_mags,
-    peaks_near,
     placed,
-    scattered,
 )
-from kilowatch.lab.folder import KASEN_GRID, SNCOSMO, RealObjects, required
+from kilowatch.lab.folder import KASEN_GRID, SNCOSMO, required
 from kilowatch.lab.sources import magnitude
-from kilowatch.lightcurves.points import G, R, is_positive_detection
 
 DARK_MAG = 40.0
 SALT2_RISE_DAYS = 20
@@ -134,62 +130,3 @@ def salt2_templates(folder: Path, redshifts: Floats, x1: Floats, color: Floats) 
         in_bands = magnitude((weights / wavelengths) @ per_hertz.T) - 48.6
         mags[index] = in_bands + peak_mag - 10.5 + 0.02 * np.maximum(phases - 50, 0)
     return Templates(days, np.minimum(mags, DARK_MAG))
-
-
-def _supernova_peaks(rng: Generator, depths: Floats) -> Floats:
-    """Half peak well above the limit, and so come near it only when young or when old and red."""
-    count = len(depths)
-    brighter = np.where(rng.random(count) < 0.5, rng.uniform(0.4, 1.2, count), 0)
-    return peaks_near(rng, depths, 0.15) - brighter
-
-
-def salt2_family(folder: Path, rng: Generator, count: int = 600) -> Family:
-    redshifts = rng.uniform(0.01, 0.45, count)
-    x1, color = rng.normal(0, 1, count).clip(-3, 3), rng.normal(0.02, 0.1, count).clip(-0.25, 0.4)
-    templates = salt2_templates(folder, redshifts, x1, color)
-    peaks = templates.mags[:, R - 1].min(axis=1)
-    by_peak = np.argsort(peaks)
-
-    def draw(rng: Generator, depths: Floats, distances_mpc: Floats) -> Sources:
-        wanted = _supernova_peaks(rng, depths)
-        # A template about as bright, or nearer and dimmed: the redshift goes with the magnitude.
-        place = np.searchsorted(peaks[by_peak], wanted - rng.exponential(0.5, len(depths)))
-        chosen = by_peak[np.minimum(place, count - 1)]
-        return scattered(rng, templates.sources(chosen), wanted - peaks[chosen], 0.5)
-
-    return Family("SALT2", "SN", 75, draw)
-
-
-def moved_supernova_family(supernovae: RealObjects, rng: Generator) -> Family:
-    """Real supernovae, interpolated and moved in distance; type Ia as often as all the rest."""
-    days = np.arange(0.0, 70.0, 0.5)
-    curves, is_ia = [], []
-    for index in range(len(supernovae.curves)):
-        points = supernovae.curves.curve(index)
-        points = points[is_positive_detection(points)]
-        # The rise before the first detection is not seen: let it take some days.
-        epochs = points["jd"] - points["jd"][0] + rng.uniform(1.5, 9)
-        mags = []
-        for band in (G, R):
-            seen = (points["band"] == band) & (epochs < days[-1] + 20)
-            when, mag = epochs[seen], points["mag"][seen]
-            if len(when) < 5 or when[0] > epochs[0] + 6 or np.diff(when[:5]).max() > 15:
-                break
-            kernel = np.exp(-0.5 * ((when[:, None] - when) / rng.uniform(0.3, 2)) ** 2)
-            smooth = np.interp(days, when, kernel @ mag / kernel.sum(axis=1))
-            rise = magnitude(np.minimum(days / when[0], 1) ** rng.uniform(1, 2))
-            mags.append(smooth + rise + 0.04 * np.maximum(days - when[-1], 0))
-        else:
-            # Few curves have an i band, so it is drawn from the colour.
-            mags.append(mags[1] + rng.normal(0.1, 0.15))
-            mags[2][1:] += 0.4 * COLOR_SHAPE[2] * (mags[0][1:] - mags[1][1:])
-            curves.append(np.minimum(mags - mags[1].min(), DARK_MAG))
-            is_ia.append(supernovae.labels[index] == "SNIa")
-    templates = Templates(days, np.array(curves))
-    shares = 1 / np.bincount(is_ia)[np.array(is_ia, np.int64)]
-
-    def draw(rng: Generator, depths: Floats, distances_mpc: Floats) -> Sources:
-        chosen = rng.choice(len(shares), len(depths), p=shares / shares.sum())
-        return scattered(rng, templates.sources(chosen), _supernova_peaks(rng, depths), 1)
-
-    return Family("moved supernova", "SN", 60, draw)

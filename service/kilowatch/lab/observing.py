@@ -11,12 +11,22 @@ ERROR_FLOOR_MAG = 0.035
 ERROR_AT_DEPTH_MAG = 0.219
 ERROR_SLOPE = 0.292
 ERROR_SCATTER = 0.17
-# Real alerts scatter by about half of their quoted error, with heavy tails.
-ALERT_SCATTER = 0.5
 TAIL_DEGREES_OF_FREEDOM = 8
 BEST_EFFICIENCY = 0.95
-HALF_EFFICIENCY_PAST_DEPTH_MAG = 0.15
-EFFICIENCY_WIDTH_MAG = 0.12
+
+
+@dataclass(frozen=True)
+class Noise:
+    """How a pipeline errs. Real alerts scatter by about half of their quoted error."""
+
+    scatter: float = 0.5  # as a share of the quoted error
+    half_efficiency_past_depth_mag: float = 0.15
+    efficiency_width_mag: float = 0.12
+    # The quoted error and the chance of detection follow the measured magnitude, not the true one.
+    from_measured: bool = False
+
+
+ALERT_NOISE = Noise()
 
 
 @dataclass(frozen=True)
@@ -28,19 +38,24 @@ class Measurements:
     mag_err: Floats
 
 
-def observe(
-    true_mags: Floats, depths: Floats, rng: np.random.Generator, scatter: float = ALERT_SCATTER
-) -> Measurements:
-    """Measure a source in exposures of the given 5-sigma depths.
+def quoted_error(past_depth_mag: Floats) -> Floats:
+    """The typical one, for a source that much fainter than the exposure's depth."""
+    return np.hypot(ERROR_FLOOR_MAG, ERROR_AT_DEPTH_MAG * 10 ** (ERROR_SLOPE * past_depth_mag))
 
-    `scatter` is the real noise as a share of the quoted error.
-    """
+
+def observe(
+    true_mags: Floats, depths: Floats, rng: np.random.Generator, noise: Noise = ALERT_NOISE
+) -> Measurements:
+    """Measure a source in exposures of the given 5-sigma depths."""
     count = len(depths)
     past_depth = np.minimum(true_mags - depths, 3)
-    error = np.hypot(ERROR_FLOOR_MAG, ERROR_AT_DEPTH_MAG * 10 ** (ERROR_SLOPE * past_depth))
-    error *= np.exp(rng.normal(0, ERROR_SCATTER, count))
-    mag = true_mags + scatter * error * rng.standard_t(TAIL_DEGREES_OF_FREEDOM, count)
-    odds_against = np.exp((past_depth - HALF_EFFICIENCY_PAST_DEPTH_MAG) / EFFICIENCY_WIDTH_MAG)
+    error = quoted_error(past_depth) * np.exp(rng.normal(0, ERROR_SCATTER, count))
+    mag = true_mags + noise.scatter * error * rng.standard_t(TAIL_DEGREES_OF_FREEDOM, count)
+    if noise.from_measured:
+        past_depth = np.minimum(mag - depths, 3)
+        error = quoted_error(past_depth) * np.exp(rng.normal(0, ERROR_SCATTER, count))
+    past_half = past_depth - noise.half_efficiency_past_depth_mag
+    odds_against = np.exp(past_half / noise.efficiency_width_mag)
     detected = rng.random(count) < BEST_EFFICIENCY / (1 + odds_against)
     return Measurements(
         detected, np.where(detected, mag, np.nan), np.where(detected, error, np.nan)

@@ -24,7 +24,7 @@ from kilowatch.lab.families import Sources, log_uniform
 from kilowatch.lab.folder import OTHERS_LABELS, SUPERNOVA_LABELS, RealObjects, read_real_objects
 from kilowatch.lab.logs import SIMULATED_MERGER_JD, Cadence
 from kilowatch.lab.models import SALT2_RISE_DAYS, KasenGrid, salt2_templates
-from kilowatch.lab.observing import ALERT_SCATTER
+from kilowatch.lab.observing import ALERT_NOISE
 from kilowatch.lab.ragged import detection_counts, keep_points, owners_of
 from kilowatch.lab.simulate import MAP_DISTANCES_MPC, alerts_of, measure, take_context
 from kilowatch.lightcurves.points import Curves, G, I, R, is_positive_detection
@@ -146,7 +146,7 @@ def _observed(sources: Sources, cadence: Cadence, count: int, rng: Generator) ->
     points = exposures.points
     days = points["jd"] - SIMULATED_MERGER_JD
     true_mags = sources(owners_of(exposures), days, points["band"].astype(np.int64))
-    return measure(exposures, true_mags, rng, ALERT_SCATTER)
+    return measure(exposures, true_mags, rng, ALERT_NOISE)
 
 
 def _has_one_band(real: RealObjects) -> Bools:

@@ -10,9 +10,17 @@ from numpy.random import Generator
 from kilowatch.lab.families import BUILT_IN, LIKE_GW170817, SLOW_SOURCE, Family
 from kilowatch.lab.folder import RealObjects
 from kilowatch.lab.logs import Logs
-from kilowatch.lab.models import KasenGrid, moved_supernova_family, salt2_family
-from kilowatch.lab.observing import ALERT_SCATTER
+from kilowatch.lab.models import KasenGrid
+from kilowatch.lab.observing import ALERT_NOISE, Noise
 from kilowatch.lab.simulate import Sample, inject, joined_samples, with_contaminants
+from kilowatch.lab.supernovae import (
+    MOVED,
+    SALT2,
+    YOUNG_MOVED,
+    YOUNG_SALT2,
+    moved_families,
+    salt2_families,
+)
 
 # Objects of each family for each kilonova.
 SHARES = {
@@ -21,8 +29,10 @@ SHARES = {
     LIKE_GW170817: 0.06,
     "cooling ejecta": 0.12,
     "fast and reddening": 0.12,
-    "SALT2": 0.45,
-    "moved supernova": 0.6,
+    SALT2: 0.5,
+    YOUNG_SALT2: 0.25,
+    MOVED: 0.65,
+    YOUNG_MOVED: 0.3,
     SLOW_SOURCE: 0.15,
     "dwarf nova": 0.2,
     "M-dwarf flare": 0.12,
@@ -38,8 +48,8 @@ class Population:
 
     @classmethod
     def load(cls, folder: Path, supernovae: RealObjects | None, rng: Generator) -> "Population":
-        families = [*KasenGrid(folder).families(), *BUILT_IN, salt2_family(folder, rng)]
-        return cls([*families, moved_supernova_family(supernovae, rng)] if supernovae else families)
+        families = [*KasenGrid(folder).families(), *BUILT_IN, *salt2_families(folder, rng)]
+        return cls([*families, *moved_families(supernovae, rng)] if supernovae else families)
 
     def search(
         self,
@@ -48,7 +58,7 @@ class Population:
         *,
         in_volume: bool,
         tries: int,
-        scatter: float = ALERT_SCATTER,
+        noise: Noise = ALERT_NOISE,
     ) -> Sample:
         """A kilonova for each log, if `tries` draws find one, and the rest in their shares."""
         kilonova_families = [family for family in self.families if family.label == "KN"]
@@ -58,7 +68,7 @@ class Population:
         for index, family in enumerate(kilonova_families):
             rows = np.flatnonzero(choice == index)
             sample, filled = inject(
-                family, logs.take(rows), rng, tries=tries, in_volume=in_volume, scatter=scatter
+                family, logs.take(rows), rng, tries=tries, in_volume=in_volume, noise=noise
             )
             samples.append(sample)
             used.append(rows[filled])
@@ -68,4 +78,4 @@ class Population:
             for family in self.families
             if family.label != "KN"
         }
-        return with_contaminants(kilonovae, logs.take(np.concatenate(used)), counts, rng, scatter)
+        return with_contaminants(kilonovae, logs.take(np.concatenate(used)), counts, rng, noise)

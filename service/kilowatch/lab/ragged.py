@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kilowatch.arrays import Bools, Floats, Ints, Records
-from kilowatch.lightcurves.points import Curves, is_positive_detection
+from kilowatch.lightcurves.points import POINT, Curves, is_positive_detection
 
 
 def from_owners(points: Records, owners: Ints, count: int) -> Curves:
@@ -34,7 +34,9 @@ def keep_points(curves: Curves, kept: Bools) -> Curves:
 def joined(batches: Sequence[Curves]) -> Curves:
     lengths = np.concatenate([batch.stops - batch.starts for batch in batches])
     stops = np.cumsum(lengths)
-    return Curves(np.concatenate([batch.points for batch in batches]), stops - lengths, stops)
+    # As bytes: NumPy would copy records a field at a time.
+    points = np.concatenate([batch.points.view(np.uint8) for batch in batches]).view(POINT)
+    return Curves(points, stops - lengths, stops)
 
 
 def detection_counts(curves: Curves) -> Ints:

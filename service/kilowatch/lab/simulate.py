@@ -11,7 +11,7 @@ from kilowatch.arrays import Bools, Floats, Ints
 from kilowatch.classify.context import Context
 from kilowatch.lab.families import Family, Label
 from kilowatch.lab.logs import Logs
-from kilowatch.lab.observing import ALERT_SCATTER, observe
+from kilowatch.lab.observing import ALERT_NOISE, Noise, observe
 from kilowatch.lab.ragged import detection_counts, first_detection_jd, joined, owners_of, packed
 from kilowatch.lightcurves.points import ALERT, Curves, is_positive_detection
 
@@ -98,11 +98,11 @@ def alerts_of(curves: Curves, context: Context) -> Alerts:
     )
 
 
-def measure(exposures: Curves, true_mags: Floats, rng: Generator, scatter: float) -> Curves:
+def measure(exposures: Curves, true_mags: Floats, rng: Generator, noise: Noise) -> Curves:
     """Turn the upper limits of `exposures`, in place, into detections where the source is seen."""
     points = exposures.points
     (near,) = np.nonzero(true_mags < points["limit_mag"] + HOPELESS_PAST_DEPTH_MAG)
-    seen = observe(true_mags[near], points["limit_mag"][near].astype(np.float64), rng, scatter)
+    seen = observe(true_mags[near], points["limit_mag"][near].astype(np.float64), rng, noise)
     points["mag"][near], points["mag_err"][near] = seen.mag, seen.mag_err
     points["kind"][near[seen.detected]] = ALERT
     return exposures
@@ -135,7 +135,7 @@ def _start_jd(family: Family, logs: Logs, rows: Ints, rng: Generator) -> Floats:
 
 
 def _try(
-    family: Family, logs: Logs, rows: Ints, rng: Generator, in_volume: bool, scatter: float
+    family: Family, logs: Logs, rows: Ints, rng: Generator, in_volume: bool, noise: Noise
 ) -> tuple[Sample, Ints]:
     """One source for each of `rows`, a log's number. Returns the first found in each log."""
     distance, mapped, mapped_error = _distances(rng, len(rows), in_volume)
@@ -157,7 +157,7 @@ def _try(
     lit = days > 0
     true_mags = np.full(len(days), np.inf)
     true_mags[lit] = sources(which[lit], days[lit], exposures.points["band"][lit].astype(np.int64))
-    curves = measure(exposures, true_mags, rng, scatter)
+    curves = measure(exposures, true_mags, rng, noise)
 
     delay_days = first_detection_jd(curves) - logs.begin_jd[rows[hopeful]]
     in_time = delay_days == 0 if logs.anchored else delay_days > 0
@@ -176,7 +176,7 @@ def inject(
     *,
     tries: int,
     in_volume: bool,
-    scatter: float = ALERT_SCATTER,
+    noise: Noise = ALERT_NOISE,
 ) -> tuple[Sample, Ints]:
     """Draw for each log until a source is detected twice. Returns them, and the logs they fill.
 
@@ -190,7 +190,7 @@ def inject(
     while not samples or (tried < tries and len(pending)):
         repeats = max(min(tried, tries - tried, TRIES_AT_ONCE // max(len(pending), 1)), 1)
         rows = np.repeat(np.arange(len(pending)), repeats)
-        sample, found = _try(family, logs.take(pending), rows, rng, in_volume, scatter)
+        sample, found = _try(family, logs.take(pending), rows, rng, in_volume, noise)
         samples.append(sample)
         filled.append(pending[found])
         pending = np.delete(pending, found)
@@ -203,7 +203,7 @@ def with_contaminants(
     logs: Logs,
     counts: dict[Family, int],
     rng: Generator,
-    scatter: float = ALERT_SCATTER,
+    noise: Noise = ALERT_NOISE,
 ) -> Sample:
     """Add other sources on the kilonovae's own logs, mergers and maps, which so give no hint."""
     samples = [kilonovae]
@@ -212,7 +212,7 @@ def with_contaminants(
             continue
         chosen = rng.integers(len(logs), size=count)
         sample, filled = inject(
-            family, logs.take(chosen), rng, tries=100, in_volume=False, scatter=scatter
+            family, logs.take(chosen), rng, tries=100, in_volume=False, noise=noise
         )
         samples.append(replace(sample, context=take_context(kilonovae.context, chosen[filled])))
     return joined_samples(samples)

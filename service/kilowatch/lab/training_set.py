@@ -6,51 +6,32 @@ import numpy as np
 from numpy.random import Generator
 
 from kilowatch.classify.context import Context
-from kilowatch.lab.families import Label
+from kilowatch.lab.families import LIKE_GW170817, SLOW_SOURCE, Label, log_uniform
 from kilowatch.lab.folder import SUPERNOVA_LABELS, VARIABLE_LABELS, RealObjects
-from kilowatch.lab.logs import Cadence, around_discovery, joined_logs, real_logs
-from kilowatch.lab.observing import ALERT_SCATTER
+from kilowatch.lab.logs import Cadence, Logs, joined_logs, real_logs
+from kilowatch.lab.observing import ALERT_NOISE, Noise
 from kilowatch.lab.population import REAL_SUPERNOVA, Population
-from kilowatch.lab.ragged import (
-    detection_counts,
-    first_detection_jd,
-    keep_points,
-    owners_of,
-    packed,
-)
-from kilowatch.lab.simulate import (
-    Sample,
-    joined_samples,
-    sample_of,
-    take_context,
-)
+from kilowatch.lab.ragged import first_detection_jd, keep_points, owners_of
+from kilowatch.lab.rare_cases import nearby_twins, plateaus
+from kilowatch.lab.simulate import Sample, inject, joined_samples, sample_of, take_context
 from kilowatch.lab.sources import magnitude
-from kilowatch.lightcurves.points import ALERT, FORCED, LIMIT, NEGATIVE, Curves, I, R
+from kilowatch.lab.variations import jittered, varied
+from kilowatch.lightcurves.points import ALERT, FORCED, LIMIT, NEGATIVE, Curves
 
 USUAL_FILTERS = ("gr", "grg")
 OTHER_FILTERS = ("rg", "rgr", "g", "r", "gg", "rr", "gri", "irg", "ri", "gi", "i", "grgr", "grigri")
 SIMULATED_DAYS = 16
 REAL_DAYS = 300
 LOGS_PER_CADENCE = 20
-# The real noise as a share of the quoted error: as in ZTF's alerts, and at times in full.
-NOISE_SHARES = ((0.75, ALERT_SCATTER), (0.25, 0.9))
-
-
-def _varied(curves: Curves, count: int, days: float, rng: Generator) -> Curves:
-    """Real curves as other weather, another filter or a deeper telescope might have given them."""
-    curves = packed(curves.take(rng.integers(len(curves), size=count)))
-    owners, points = owners_of(curves), curves.points
-    deeper = np.where(rng.random(count) < 0.2, rng.uniform(-0.5, 2, count), 0)[owners]
-    points["mag"] += deeper
-    points["limit_mag"] += deeper
-    in_i = rng.random(len(points)) < rng.choice([0, 0.4, 1], count, p=[0.9, 0.08, 0.02])[owners]
-    points["band"][in_i & (points["band"] == R)] = I
-    kept = rng.random(len(points)) > rng.choice([0, 0.15, 0.3], count)[owners]
-    # Some fields come out from behind the Sun with the object already there.
-    hidden_days = np.where(rng.random(count) < 0.05, rng.uniform(0, 60, count), -np.inf)
-    kept &= points["jd"] > (first_detection_jd(curves) + hidden_days)[owners]
-    curves = around_discovery(keep_points(curves, kept), days)
-    return packed(curves.take(detection_counts(curves) >= 2))
+# A network that met only one kind of noise would learn that kind's accidents.
+NOISE_SHARES = (
+    (0.35, ALERT_NOISE),
+    (0.25, Noise(efficiency_width_mag=0.19)),
+    (0.3, Noise(half_efficiency_past_depth_mag=0.1, efficiency_width_mag=0.16, from_measured=True)),
+    (0.1, Noise(scatter=0.9, half_efficiency_past_depth_mag=0.05, from_measured=True)),
+)
+# Rare cases, for each kilonova. All but the twins are for a blind search alone.
+NEARBY_TWIN_SHARE, HOVERING_SHARE, PLATEAU_SHARE = 0.04, 0.22, 0.15
 
 
 def _mergers_for(curves: Curves, kilonovae: Sample, rng: Generator) -> Context:
@@ -63,25 +44,13 @@ def _mergers_for(curves: Curves, kilonovae: Sample, rng: Generator) -> Context:
     return replace(context, merger_jd=first_detection_jd(curves) - delay_days)
 
 
-def _jittered(curves: Curves, rng: Generator) -> Curves:
-    """Shift each band and add a little noise, so that no real curve can be learnt by heart."""
-    points, owners = curves.points, owners_of(curves)
-    shifts = rng.normal(0, 0.1, (len(curves), 1)) + rng.normal(0, 0.04, (len(curves), 4))
-    points["limit_mag"] += shifts[owners, points["band"]] + rng.normal(0, 0.05, len(points))
-    points["mag"] += shifts[owners, points["band"]] + points["mag_err"] * rng.normal(
-        0, 0.2, len(points)
-    )
-    points["mag_err"] *= np.exp(rng.normal(0, 0.1, len(points)))
-    return curves
-
-
 def on_real_logs(population: Population, real: RealObjects, count: int, rng: Generator) -> Sample:
     """Simulated sources in the place of real supernovae, and real objects beside them."""
     supernovae = real.labelled(SUPERNOVA_LABELS).curves
     samples = []
-    for share, scatter in NOISE_SHARES:
-        logs = real_logs(_varied(supernovae, round(share * count), SIMULATED_DAYS, rng))
-        samples.append(population.search(logs, rng, in_volume=True, tries=1000, scatter=scatter))
+    for share, noise in NOISE_SHARES:
+        logs = real_logs(varied(supernovae, round(share * count), SIMULATED_DAYS, rng))
+        samples.append(population.search(logs, rng, in_volume=True, tries=1000, noise=noise))
     kilonovae = samples[0].take(samples[0].labels == "KN")
     real_families: tuple[tuple[Curves, float, str, Label], ...] = (
         (supernovae, 1.0, REAL_SUPERNOVA, "SN"),
@@ -90,23 +59,33 @@ def on_real_logs(population: Population, real: RealObjects, count: int, rng: Gen
     for curves, share, family, label in real_families:
         if not len(curves):
             continue
-        curves = _jittered(_varied(curves, round(share * count), REAL_DAYS, rng), rng)
+        curves = jittered(varied(curves, round(share * count), REAL_DAYS, rng), rng)
         samples.append(sample_of(curves, _mergers_for(curves, kilonovae, rng), family, label))
     return joined_samples(samples)
 
 
 def _any_cadence(rng: Generator, triggered: bool) -> Cadence:
-    usual = rng.random() < 0.6
+    usual = rng.random() < 0.7
     return Cadence(
         filters=str(rng.choice(USUAL_FILTERS if usual else OTHER_FILTERS + USUAL_FILTERS)),
         depth_mag=rng.normal(21.5 if triggered else 20.6, 0.2) if usual else rng.uniform(20, 23.5),
         every_days=1 if usual else rng.choice([0.5, 1, 1, 2, 3]),
         span_days=rng.choice([5, 7]) if usual else rng.choice([6, 9, 14]),
-        gap_days=rng.uniform(0.02, 0.1),
+        gap_days=log_uniform(rng, 0.02, 0.1, 1)[0],
         clear_share=0.75 if usual else rng.uniform(0.6, 1),
-        depth_scatter_mag=rng.uniform(0.1, 0.45),
+        depth_scatter_mag=rng.uniform(0.15, 0.5),
+        shared_weather=rng.uniform(0.6, 0.98),
         triggered=triggered,
         history_days=rng.uniform(7, 30),
+    )
+
+
+def _made_up_logs(count: float, triggered_share: float, rng: Generator) -> Logs:
+    return joined_logs(
+        [
+            _any_cadence(rng, rng.random() < triggered_share).logs(LOGS_PER_CADENCE, rng)
+            for _ in range(max(round(count / LOGS_PER_CADENCE), 1))
+        ]
     )
 
 
@@ -114,14 +93,9 @@ def on_made_up_logs(
     population: Population, count: int, triggered_share: float, rng: Generator
 ) -> Sample:
     samples = []
-    for share, scatter in NOISE_SHARES:
-        batches = [
-            _any_cadence(rng, rng.random() < triggered_share).logs(LOGS_PER_CADENCE, rng)
-            for _ in range(max(round(share * count / LOGS_PER_CADENCE), 1))
-        ]
-        samples.append(
-            population.search(joined_logs(batches), rng, in_volume=False, tries=40, scatter=scatter)
-        )
+    for share, noise in NOISE_SHARES:
+        logs = _made_up_logs(share * count, triggered_share, rng)
+        samples.append(population.search(logs, rng, in_volume=False, tries=40, noise=noise))
     return joined_samples(samples)
 
 
@@ -162,12 +136,19 @@ def in_any_format(sample: Sample, rng: Generator) -> Sample:
 def training_sample(
     population: Population, real: RealObjects, count: int, localized: bool, rng: Generator
 ) -> Sample:
-    """About `count` kilonovae, and two to three times as many other objects."""
-    real_share, triggered_share = (0.2, 0.9) if localized else (0.8, 0.4)
-    sample = joined_samples(
-        [
-            on_real_logs(population, real, round(count * real_share), rng),
-            on_made_up_logs(population, round(count * (1 - real_share)), triggered_share, rng),
-        ]
-    )
-    return in_any_format(sample if localized else sample.blind(), rng)
+    """About `count` kilonovae, and three to four times as many other objects."""
+    real_share, triggered_share = (0.12, 0.93) if localized else (0.8, 0.4)
+    families = {family.name: family for family in population.families}
+    twin_logs = _made_up_logs(NEARBY_TWIN_SHARE * count, triggered_share, rng)
+    samples = [
+        on_real_logs(population, real, round(count * real_share), rng),
+        on_made_up_logs(population, round(count * (1 - real_share)), triggered_share, rng),
+        nearby_twins(families[LIKE_GW170817], twin_logs, rng),
+    ]
+    if localized:
+        return in_any_format(joined_samples(samples), rng)
+    logs = _made_up_logs(HOVERING_SHARE * count, triggered_share, rng)
+    hovering, _ = inject(families[SLOW_SOURCE], logs, rng, tries=100, in_volume=True)
+    # After a sparse survey, as when another telescope or filter takes over.
+    level = plateaus(families[SLOW_SOURCE], _made_up_logs(PLATEAU_SHARE * count, 0.8, rng), rng)
+    return in_any_format(joined_samples([*samples, hovering, level]).blind(), rng)
