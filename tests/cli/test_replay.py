@@ -88,6 +88,11 @@ def test_an_archive_cut_short_gives_what_it_has_and_a_dead_letter(replay):
     assert out["dead-letter"][-1]["origin"] == str(Path("night.tar.gz").absolute())
 
 
+def test_a_map_among_the_paths_is_pointed_to_its_option(replay):
+    with pytest.raises(KilowatchError, match="--skymap"):
+        replay({"map.fits": skymap_fits(HERE, "GRB1", MERGER)}, "map.fits")
+
+
 def test_a_folder_without_packets_is_an_error(replay):
     with pytest.raises(KilowatchError, match=r"no \.avro"):
         replay({"in/notes.txt": b""}, "in")

@@ -1,6 +1,8 @@
 """Each fault strikes in the middle of a search, which must end as if it had not."""
 
+import json
 import random
+import shutil
 
 import pytest
 
@@ -89,6 +91,40 @@ def test_an_emptied_redis_forgets_no_event_retraction_or_candidate(deployment, s
 
     deployment.assert_nothing_lost(before + after)
     assert {name for _, name in standing(deployment.read("gw"))} == {"kept", "new"}
+
+
+def test_a_redis_that_loses_its_last_writes_forgets_no_notice(deployment, store, tmp_path):
+    gone = {"event_id": "S230601z"}
+    first = [notice(), notice(**gone), alert("left", ra=146), alert("kept", ra=152)]
+    lost = [notice("UPDATE", Blob(154, 20), 30), notice("RETRACTION", None, 30, **gone)]
+    lost += [notice(event_id="S230601y"), alert("found", ra=152)]
+    after = [alert("left", days=2, ra=146), alert("new", ra=152), alert("joins", ra=158)]
+    crew = deployment.crew()
+    deployment.send(first)
+    deployment.drain()
+    wait_until(crew.ready)
+    store.stop()
+    for number, node in enumerate(store.nodes):
+        shutil.copytree(node.folder / "appendonlydir", tmp_path / f"copy{number}")
+    store.start()
+    deployment.send(lost)
+    deployment.drain()
+
+    store.lose_data()
+    for number, node in enumerate(store.nodes):
+        shutil.copytree(tmp_path / f"copy{number}", node.folder / "appendonlydir")
+    store.start()
+    deployment.send(after)
+    deployment.drain()
+
+    def listed():
+        events = map(json.loads, deployment.command("gw", "list", "--json").splitlines())
+        return {each["event_id"]: (each["state"], each["candidates"]) for each in events}
+
+    expected = {"S230601a": ("active", 4), "S230601y": ("active", 4), "S230601z": ("retracted", 0)}
+    wait_until(lambda: listed() == expected)
+    wait_until(lambda: len(standing(deployment.read("gw"))) == 8)
+    deployment.assert_nothing_lost(first + lost + after)
 
 
 def test_since_reads_the_alerts_of_an_emptied_redis_again(deployment, store):

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from kilowatch.records import Event
     from kilowatch.settings import Settings
 
+NEW_STORE = "The store is new or was emptied. A worker, or `gw add`, refills it from Kafka."
+
 app = typer.Typer(name="gw", help="Gravitational-wave events.", no_args_is_help=True)
 EventName = Annotated[str, typer.Argument(metavar="EVENT", help="As in `gw list`.")]
 
@@ -116,6 +118,7 @@ def list_events(json: Json = False, config: Config = None) -> None:
     with open_store(settings) as store:
         events, latest_jd = store.events.events(), store.recent.latest_jd()
         counts = store.events.count_candidates([event.event_id for event in events])
+        is_new = store.events.state().epoch is None
     rows: list[Any] = [
         asdict(event) | {"state": state_at(event, latest_jd, settings.gw), "candidates": count}
         for event, count in zip(events, counts, strict=True)
@@ -131,7 +134,7 @@ def list_events(json: Json = False, config: Config = None) -> None:
         shown = [SimpleNamespace(**row) for row in rows]
         screen.print(terminal.record_table(shown, columns, screen.width))
     else:
-        print("No event is known. `kilowatch gw add FILE` adds one.")
+        print(NEW_STORE if is_new else "No event is known. `kilowatch gw add FILE` adds one.")
 
 
 @app.command()
@@ -153,6 +156,8 @@ def candidates(
         raise KilowatchError("choose one of --csv and --json")
     with open_store(load_settings(config)) as store:
         known, ranked = store.events.event(event), store.events.candidates(event)
+        if store.events.state().epoch is None:
+            raise KilowatchError(NEW_STORE)
     if known is None:
         raise KilowatchError(f"{event!r} is not a known event: see `kilowatch gw list`")
     if json:

@@ -27,11 +27,13 @@ def redrive(
     """Read dead-lettered input again. What now succeeds is published."""
     from kilowatch.settings import load_settings
     from kilowatch.stream import redrive as redriving
+    from kilowatch.stream.logs import configure_logging
     from kilowatch.stream.publishing import open_pipeline
 
     settings = load_settings(config)
     outcomes = Counter[str]()
     with open_pipeline(settings) as pipeline:
+        configure_logging(settings, level="error")  # each dead letter gets a line of its own
         letters = redriving.letters_in_file(file) if file else redriving.letters_in_topic(settings)
         for letter, outcome in redriving.redrive(letters, settings, pipeline):
             print(f"{printable(letter.origin)}: {outcome}")

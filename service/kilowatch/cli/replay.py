@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from kilowatch.stream.metrics import Funnel
     from kilowatch.stream.replay import ReplayResult
 
+MAP_SUFFIXES = (".fits", ".fit", ".fits.gz")
+
 app = typer.Typer()
 
 
@@ -90,6 +92,8 @@ def replay(
         raise KilowatchError("--event-id and --merger-time describe a map: give it with --skymap")
     first = notice_from_skymap(read_whole(skymap), event_id, merger_time, None) if skymap else None
     files = [name for path in paths for name in list_files(path)]
+    if fits := next((name for name in files if name.lower().endswith(MAP_SUFFIXES)), None):
+        raise KilowatchError(f"{fits} is a sky map: give it with --skymap")
     if not files:
         raise KilowatchError(f"no .avro, .json or .tar.gz file is in {', '.join(map(str, paths))}")
     shown = sys.stderr.isatty()

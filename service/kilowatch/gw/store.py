@@ -124,6 +124,14 @@ class EventStore:
         """Has no effect if the store was lost again since `begin_restore`."""
         self._database.call(*script(_FINISH_RESTORE, [self._key("state")], [mark]))
 
+    def last_watch(self) -> tuple[str, int]:
+        """As given to `note_watch`; at first "" and 0."""
+        servers, unix_s = self._database.call("HMGET", self._key("state"), "servers", "watched")
+        return (servers or b"").decode(), int(unix_s or 0)
+
+    def note_watch(self, servers: str, unix_s: int) -> None:
+        self._database.call("HSET", self._key("state"), "servers", servers, "watched", unix_s)
+
     def put(self, event: Event, skymap: SkyMap | None) -> bool:
         """False if a later revision is in force. A retraction is kept for ever."""
         keys = [self._key("event", event.event_id), self._key("ids"), self._key("state")]

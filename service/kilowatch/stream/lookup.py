@@ -51,12 +51,16 @@ def _partitions(consumer: Consumer, topic: str) -> set[int]:
 
 
 def read_whole_topic(
-    properties: Properties, topic: str, batch_size: int
+    properties: Properties, topic: str, batch_size: int, since_unix_s: int | None = None
 ) -> Iterator[list[Message]]:
-    """At least all that the topic held at the call. A missing topic holds nothing."""
+    """At least all that it held at the call, or since a time. A missing topic holds nothing."""
     with reader(properties) as consumer:
         unfinished = _partitions(consumer, topic)
-        consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in unfinished])
+        starts = [TopicPartition(topic, number, OFFSET_BEGINNING) for number in unfinished]
+        if since_unix_s and unfinished:
+            times = [TopicPartition(topic, number, 1000 * since_unix_s) for number in unfinished]
+            starts = consumer.offsets_for_times(times, TIMEOUT_S)
+        consumer.assign(starts)
         batch = []
         while unfinished:
             message = _next_message(consumer, topic)

@@ -43,7 +43,7 @@ class Pipeline:
         store: Store,
         sink: Sink,
         metrics: Metrics,
-        refill: Callable[[], None],
+        refill: Callable[[], object],
     ) -> None:
         self.settings, self.science, self.store = settings, science, store
         self._sink, self.metrics, self._refill = sink, metrics, refill
@@ -152,14 +152,18 @@ class Pipeline:
         self._send("events", [event.event_id], self._encode([event]))
         self._flush()
         # 3. Its candidates.
-        with self.metrics.stage("look_back"):
-            for changes in self._tracker.look_back(event.event_id):
-                self._send_candidates(changes)
-                self._deliver(changes, state)
-        self._require_same_store(state)
+        self.look_back(event.event_id, state)
         self.metrics.count_notice(event.state)
         log.info("notice", event_id=event.event_id, type=event.alert_type, state=event.state)
         return event.state
+
+    def look_back(self, event_id: str, state: State) -> None:
+        """Bring an event's candidates into line with its stored revision."""
+        with self.metrics.stage("look_back"):
+            for changes in self._tracker.look_back(event_id):
+                self._send_candidates(changes)
+                self._deliver(changes, state)
+        self._require_same_store(state)
 
     def _send_dead_letters(self, dead: Sequence[DeadLetter]) -> None:
         for letter in dead:

@@ -1,5 +1,6 @@
-"""Refilling an emptied store from our own topics."""
+"""Refilling a store that has lost its data, or its latest writes, from our own topics."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -19,16 +20,20 @@ from kilowatch.settings import Settings
 from kilowatch.stream.codec import decode_record
 from kilowatch.stream.connect import Store
 from kilowatch.stream.lookup import read_whole_topic
+from kilowatch.stream.pipeline import Pipeline
 from kilowatch.stream.sinks import CURVE_HEADER
+
+CATCH_UP_MARGIN_S = 120  # for a delivery under way, and for the errors of the workers' clocks
 
 log = structlog.get_logger(__name__)
 
 
-def _restore_event(message: Message, store: Store, settings: Settings) -> None:
+def _restore_event(message: Message, store: Store, settings: Settings) -> str:
     notice = Notice.from_bytes(message.value() or b"")
     if settings.gw.admit_mock or not notice.event.mock:
         event = apply_watch_settings(notice.event, settings.gw)
         store.events.put(event, notice.skymap if event.state == "active" else None)
+    return notice.event.event_id
 
 
 def _restore_candidates(records: list[tuple[Candidate, bytes]], store: Store) -> None:
@@ -59,20 +64,24 @@ def _skip(message: Message, error: BadInputError) -> None:
     log.error("cannot restore", topic=message.topic(), offset=message.offset(), reason=str(error))
 
 
-def refill_store(store: Store, settings: Settings, beat: Callable[[], None] = lambda: None) -> None:
-    """Safe to run in several workers at once. `beat` is called now and then."""
-    output, notices, candidates = settings.output, 0, 0
-    for messages in read_whole_topic(output.kafka, output.topic("notices"), batch_size=10):
+def refill_store(
+    store: Store, settings: Settings, beat: Callable[[], None], since_unix_s: int | None = None
+) -> set[str]:
+    """Returns the ids of the events concerned. `beat` is called now and then.
+
+    It is safe to run in several workers at once, and undoes nothing that the store holds.
+    """
+    output, event_ids, candidates = settings.output, set[str](), 0
+    for messages in read_whole_topic(output.kafka, output.topic("notices"), 10, since_unix_s):
         beat()
         for message in messages:
             try:
-                _restore_event(message, store, settings)
-                notices += 1
+                event_ids.add(_restore_event(message, store, settings))
             except BadInputError as error:
                 _skip(message, error)
-    if not notices:
-        return
-    for messages in read_whole_topic(output.kafka, output.topic("gw"), batch_size=1000):
+    if not event_ids and not since_unix_s:
+        return event_ids
+    for messages in read_whole_topic(output.kafka, output.topic("gw"), 1000, since_unix_s):
         beat()
         records = []
         for message in messages:
@@ -83,5 +92,27 @@ def refill_store(store: Store, settings: Settings, beat: Callable[[], None] = la
             except BadInputError as error:
                 _skip(message, error)
         _restore_candidates(records, store)
+        event_ids.update(candidate.event_id for candidate, _ in records)
         candidates += len(records)
-    log.info("restored an empty store", notices=notices, candidate_records=candidates)
+    log.info("refilled the store", events=len(event_ids), candidate_records=candidates)
+    return event_ids
+
+
+def catch_up(pipeline: Pipeline, servers: str, beat: Callable[[], None]) -> None:
+    """Call every few seconds. `servers` must change whenever a Redis node restarts or fails over.
+
+    Either can lose the latest writes, a retraction among them. The time of the last call is lost
+    with them, and so says how far back to read.
+    """
+    store, now_s = pipeline.store, int(time.time())
+    last_servers, last_s = store.events.last_watch()
+    if servers != last_servers:
+        doubtful = set[str]()
+        if last_s:
+            doubtful = refill_store(store, pipeline.settings, beat, last_s - CATCH_UP_MARGIN_S)
+        for event in store.events.events():
+            beat()
+            revisions = {each.revision for each in store.events.candidates(event.event_id)}
+            if event.event_id in doubtful or revisions - {event.revision}:
+                pipeline.look_back(event.event_id, pipeline.prepare())
+    store.events.note_watch(servers, now_s)

@@ -17,6 +17,7 @@ from kilowatch.stream.loops import CHECK_EVERY_S, AlertLoop, NoticeLoop, Shared,
 from kilowatch.stream.memory import settle_memory
 from kilowatch.stream.metrics import Metrics
 from kilowatch.stream.publishing import kafka_pipeline, output_admin
+from kilowatch.stream.restore import catch_up
 from kilowatch.stream.science import Science
 from kilowatch.stream.topics import ensure_topics, output_topics
 
@@ -66,7 +67,7 @@ class _Watchman:
         store, metrics = self._shared.store, self._shared.metrics
         if store.embedded:
             store.embedded.revive()
-        metrics.set_store_memory(store.database.info())
+        metrics.set_store_memory(nodes := store.database.info())
         store.check_format(claim=False)
         if not self._shared.topics_exist.is_set():
             return
@@ -78,6 +79,8 @@ class _Watchman:
             if state_at(event, latest_jd, settings) == "active"
         ]
         metrics.set_active(len(active), sum(store.events.count_candidates(active)))
+        runs = " ".join(sorted(str(node.get("run_id")) for node in nodes))
+        catch_up(self._pipeline, runs, self._beat)
 
 
 def run_worker(
