@@ -1,4 +1,4 @@
-"""SOAP (Vyas et al. 2024): Adam, along the principal axes of a layer's gradients.
+"""SOAP: Adam, along the principal axes of a layer's gradients.
 
 The features are strongly correlated, so it learns more from each batch than Adam alone does.
 """
