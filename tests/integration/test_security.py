@@ -85,5 +85,5 @@ def test_the_rights_in_the_manual_are_enough_to_restore_a_store(start_kafka, sta
     with Crew(tmp_path, sections) as crew:
         kafka.read(f"{prefix}.gw", at_least=1, timeout_s=120)
         redis.client.flushall()
-        wait_until(lambda: "restored an empty store" in crew.logs(), 30, "the restoring")
+        wait_until(lambda: "refilled the store" in crew.logs(), 30, "the restoring")
         wait_until(crew.ready)

@@ -5,7 +5,7 @@
 
 import math
 
-from kilowatch.arrays import Floats, Records, compiled
+from kilowatch.arrays import Floats, Records, kernel
 from kilowatch.classify.episode import BAND, DAYS, ERROR, MAG, NIGHT_DAYS
 from kilowatch.classify.nights import fade_sigmas
 from kilowatch.classify.scaling import Features, feature_type, squash
@@ -31,19 +31,19 @@ BAND_FEATURES = feature_type(
 RATE_PADDING_DAYS = 0.05
 
 
-@compiled
+@kernel
 def _depth_past(limit_mag: float, mag: float) -> float:
     """Grows from 0 once a limit comes within a magnitude of ruling `mag` out."""
     return squash(max(limit_mag - mag + 1.0, 0.0), 3.0)
 
 
-@compiled
+@kernel
 def _miss(limit_mag: float, mag: float) -> float:
     """How surprising it is not to detect `mag`: from 0 well past the limit, to 1 above it."""
     return min(max((limit_mag - mag + 0.35) / 0.6, 0.0), 1.0)
 
 
-@compiled
+@kernel
 def describe_limits(
     rows: Floats, first: int, last: int, band: int, nights: Records, out: Features
 ) -> None:
@@ -75,7 +75,7 @@ def describe_limits(
         out.limit_dip = _depth_past(dip_mag, nights[-1].mag)
 
 
-@compiled
+@kernel
 def describe_misses(rows: Floats, first: int, band: int, nights: Records, out: Features) -> None:
     """Any one image can miss a source, so count the misses, under several guesses at its past."""
     found_mag = nights[0].mag if len(nights) else rows[first, MAG]
@@ -109,7 +109,7 @@ def describe_misses(rows: Floats, first: int, band: int, nights: Records, out: F
     out.missed_since_latest = squash(out.missed_since_latest, 2.0)
 
 
-@compiled
+@kernel
 def describe_nights(rows: Floats, first: int, last: int, nights: Records, out: Features) -> None:
     """Of a band with at least one night."""
     earliest, latest = nights[0], nights[-1]

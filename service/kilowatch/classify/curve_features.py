@@ -5,7 +5,7 @@
 
 import math
 
-from kilowatch.arrays import Floats, compiled
+from kilowatch.arrays import Floats, kernel
 from kilowatch.classify.episode import BAND, DAYS, ERROR, MAG
 from kilowatch.classify.scaling import Features, feature_type, squash
 from kilowatch.lightcurves.points import G, I, R
@@ -27,7 +27,7 @@ MAX_RELATIVE_DISTANCE_ERROR = 0.6
 USUAL_RELATIVE_DISTANCE_ERROR = 0.25
 
 
-@compiled
+@kernel
 def describe_measurements(rows: Floats, first: int, last: int, out: Features) -> float:
     """Returns the peak magnitude."""
     peak_mag = rows[first, MAG]
@@ -48,7 +48,7 @@ def describe_measurements(rows: Floats, first: int, last: int, out: Features) ->
     return float(peak_mag)
 
 
-@compiled
+@kernel
 def describe_trends(
     rate: float, rate_error: float, first_color: float, color: float, out: Features
 ) -> None:
@@ -62,7 +62,7 @@ def describe_trends(
         out.reddening = squash(color - first_color, 1.0)
 
 
-@compiled
+@kernel
 def describe_merger(
     rows: Floats,
     first: int,

@@ -5,8 +5,15 @@ The ranker sees nothing else, so it cannot tell which kind of file or packet a p
 
 import math
 
-from kilowatch.arrays import Floats, Records, compiled
-from kilowatch.lightcurves.points import FOLLOW_UP, FORCED, NEGATIVE, Veto
+from kilowatch.arrays import Floats, Records, kernel
+from kilowatch.lightcurves.points import (
+    FOLLOW_UP,
+    FORCED,
+    MAG_ERR_TIMES_SNR,
+    MAX_MAG,
+    NEGATIVE,
+    Veto,
+)
 
 # Spans end between whole and half days, so that rounding a date moves no point across an edge.
 NIGHT_DAYS = 0.4
@@ -21,21 +28,19 @@ EARLIER_DETECTIONS, NEGATIVE_DETECTIONS = range(2)
 WEAK_SNR = 3.0
 SECURE_SNR = 5.0
 WEAK_PAIR_DAYS = 3.4
-MAG_PER_INVERSE_SNR = 2.5 / math.log(10)
-MAX_MAG = 40
 MIN_ERROR_MAG = 0.01
 UNKNOWN_ERROR_MAG = 0.2
 NOT_THE_OBJECT = int(Veto.BOGUS | Veto.ASTEROID)
 
 
-@compiled
+@kernel
 def forced_snr(mag: float, limit_mag: float, vetoes: int) -> float:
     """A forced flux over its error; 0 for a flux that is not positive."""
     snr = SECURE_SNR * math.pow(10.0, 0.4 * (limit_mag - mag))
     return snr if snr > 0 and not vetoes & NEGATIVE else 0.0
 
 
-@compiled
+@kernel
 def gather_episode(
     points: Records, start: int, stop: int, merger_jd: float, rows: Floats, tallies: Floats
 ) -> int:
@@ -62,7 +67,7 @@ def gather_episode(
         elif point["kind"] == FORCED:
             snr = forced_snr(point["mag"], point["limit_mag"], point["vetoes"])
             if snr >= WEAK_SNR:
-                error = max(MAG_PER_INVERSE_SNR / snr, MIN_ERROR_MAG)
+                error = max(MAG_ERR_TIMES_SNR / snr, MIN_ERROR_MAG)
             else:  # the flux plus three sigma: deeper than the image's limit where the flux is low
                 mag = point["limit_mag"] - 2.5 * math.log10((snr + WEAK_SNR) / SECURE_SNR)
         else:
@@ -70,7 +75,7 @@ def gather_episode(
         if not (0 < mag < MAX_MAG and error < MAX_MAG):
             continue
         if error > 0:
-            weak = point["kind"] == FORCED and error > MAG_PER_INVERSE_SNR / SECURE_SNR
+            weak = point["kind"] == FORCED and error > MAG_ERR_TIMES_SNR / SECURE_SNR
             if early:
                 tallies[EARLIER_DETECTIONS] += 0 if weak else 1
                 continue
@@ -90,7 +95,7 @@ def gather_episode(
     return count
 
 
-@compiled
+@kernel
 def measured_span(rows: Floats, count: int) -> tuple[int, int, int]:
     """The rows of the first and last measurement (-1 without any), and how many rows count.
 

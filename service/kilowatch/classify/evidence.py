@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kilowatch.arrays import Floats, Records, compiled
+from kilowatch.arrays import Floats, Records, kernel
 from kilowatch.classify.episode import BAND, DAYS, ERROR, MAG, NIGHT_DAYS, WEAK_SNR, forced_snr
 from kilowatch.lightcurves.points import FOLLOW_UP, FORCED, NEGATIVE, G, I, R
 
@@ -26,7 +26,7 @@ COLOR_PAIR_DAYS = 0.6
 COLOR_SHOWN_DAYS = 3.4  # a kilonova reddens by the night, so an older colour would mislead
 
 
-@compiled
+@kernel
 def note_discovery(points: Records, start: int, stop: int, out: Evidence) -> None:
     """The age since the first positive detection, and the last limit before it."""
     limit_index = -1
@@ -47,7 +47,7 @@ def note_discovery(points: Records, start: int, stop: int, out: Evidence) -> Non
             limit_index = index
 
 
-@compiled
+@kernel
 def first_and_latest_color(rows: Floats) -> tuple[float, float, float]:
     """And the day of the latter."""
     last_g = last_r = -1
@@ -65,7 +65,7 @@ def first_and_latest_color(rows: Floats) -> tuple[float, float, float]:
     return first_color, color, color_days
 
 
-@compiled
+@kernel
 def start_of_recent_days(rows: Floats, last: int) -> float:
     """FADE_DAYS before row `last`, or on a sparse curve that band's previous night."""
     since_days = float(rows[last, DAYS] - FADE_DAYS)
@@ -76,7 +76,7 @@ def start_of_recent_days(rows: Floats, last: int) -> float:
     return since_days
 
 
-@compiled
+@kernel
 def start_of_trend(nights: Records, since_days: float) -> float:
     """The eve of the night on which a band turned, or `since_days` if it has not turned since.
 
@@ -92,7 +92,7 @@ def start_of_trend(nights: Records, since_days: float) -> float:
     return float(nights[turn].opening_days - NIGHT_DAYS) if turned else since_days
 
 
-@compiled
+@kernel
 def fit_fade_rate(rows: Floats, first: int, since_days: float) -> tuple[float, float]:
     """One weighted slope for all bands, each with a level of its own; and its error."""
     spread = covariance = 0.0

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kilowatch.arrays import Bools, Floats, Floats32, Ints, Records, compiled
+from kilowatch.arrays import Bools, Floats, Floats32, Ints, Records, kernel
 from kilowatch.classify.band_features import (
     BAND_FEATURES,
     describe_limits,
@@ -81,7 +81,7 @@ def describe(curves: Curves, context: Context, vetoed: Bools | None = None) -> D
     return Description(features, evidence)
 
 
-@compiled
+@kernel
 def _describe_curves(
     points: Records,
     starts: Ints,

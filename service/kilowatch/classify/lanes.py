@@ -6,13 +6,24 @@ depend on its neighbours. Here every curve always goes through the same operatio
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from kilowatch.arrays import Floats32
+
+_CACHE_LINE_BYTES = 64
 LANES = 32
 ROWS_PER_TILE = 5  # times two registers a row: ten sums in flight hide the multiplier's latency
+
+
+def new_lanes(rows: int, value: float) -> Floats32:
+    """Filled rows that start on a cache line: a vector load across two lines costs double."""
+    memory = np.full((rows + 1) * LANES, value, np.float32)
+    skip = -memory.ctypes.data % _CACHE_LINE_BYTES // memory.itemsize
+    return memory[skip : skip + rows * LANES].reshape(rows, LANES)
 
 
 def _emit_multiply_add(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

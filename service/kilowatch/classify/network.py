@@ -7,7 +7,7 @@ import numpy as np
 
 from kilowatch.arrays import Floats, Floats32, Ints, compiled
 from kilowatch.classify.grid import Grids
-from kilowatch.classify.lanes import LANES, ROWS_PER_TILE, multiply_add
+from kilowatch.classify.lanes import LANES, ROWS_PER_TILE, multiply_add, new_lanes
 
 UNITS = 100
 TEMPLATES = 14
@@ -144,12 +144,5 @@ class Network:
         # Curves of like length share a group of lanes, longest first.
         order = curves[np.argsort(-grids.last_row[curves], kind="stable")]
         result = np.zeros((len(grids.last_row), TEMPLATES))
-        _predict(self._layers, grids, order, _aligned_lanes(7 * UNITS), result)
+        _predict(self._layers, grids, order, new_lanes(7 * UNITS, 0), result)
         return result[curves]
-
-
-def _aligned_lanes(rows: int) -> Floats32:
-    """Zeroed rows that start on a cache line: a vector load across two lines costs double."""
-    memory = np.zeros((rows + 1) * LANES, f32)
-    skip = -memory.ctypes.data % 64 // memory.itemsize
-    return memory[skip : skip + rows * LANES].reshape(rows, LANES)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kilowatch.arrays import Floats, Records, compiled
+from kilowatch.arrays import Floats, Records, kernel
 from kilowatch.classify.episode import BAND, DAYS, ERROR, MAG, NIGHT_DAYS
 
 SYSTEMATIC_ERROR_MAG = 0.03
@@ -16,7 +16,7 @@ NIGHT = np.dtype((np.record, [(name, "f8") for name in _FIELDS]))
 Night = Any
 
 
-@compiled
+@kernel
 def average_nights(rows: Floats, band: int, nights: Records) -> int:
     """Fill `nights` in time order, and return how many."""
     count = 0
@@ -39,12 +39,12 @@ def average_nights(rows: Floats, band: int, nights: Records) -> int:
     return count
 
 
-@compiled
+@kernel
 def fade_sigmas(earlier: Night, later: Night) -> float:
     return float((later.mag - earlier.mag) / math.sqrt(1 / later.weight + 1 / earlier.weight))
 
 
-@compiled
+@kernel
 def rebrightening_sigmas(nights: Records) -> float:
     """How surely the band has faded and then, by its latest night, brightened."""
     peak = trough = 0

@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kilowatch.arrays import Floats, Floats32, Ints, compiled
-from kilowatch.classify.lanes import LANES, ROWS_PER_TILE, multiply_add
+from kilowatch.arrays import Floats, Floats32, Ints, kernel
+from kilowatch.classify.lanes import LANES, ROWS_PER_TILE, multiply_add, new_lanes
 
 # A hidden unit passes on its sum times a gate, which opens linearly from -2 to 2.
 GATE_SLOPE = 0.25
-CACHE_LINE_BYTES = 64
 f32 = np.float32
 
 
@@ -28,12 +27,9 @@ class Perceptron(NamedTuple):
 
     def scores(self, features: Floats32, rows: Ints) -> Floats:
         """Of the chosen rows of `features`."""
-        size = (self.first.shape[1] + 2 * self.last.shape[1]) * LANES
-        memory = np.ones(size + LANES, f32)
-        # A vector load across two cache lines costs double.
-        skip = -memory.ctypes.data % CACHE_LINE_BYTES // memory.itemsize
+        memory = new_lanes(self.first.shape[1] + 2 * self.last.shape[1], 1)
         scores = np.empty(len(rows))
-        _run(*self, features, rows, memory[skip : skip + size].reshape(-1, LANES), scores)
+        _run(*self, features, rows, memory, scores)
         return scores
 
 
@@ -43,7 +39,7 @@ def _tiled(layer: Floats32, spare_inputs: int) -> Floats32:
     return np.pad(turned, [(0, 0)] * (layer.ndim - 2) + padding).astype(f32, order="C")
 
 
-@compiled
+@kernel
 def _layer(weights: Floats32, inputs: Floats32, outputs: Floats32, least_gate: float) -> None:
     """Row 0 of the inputs and of the outputs stays 1, for the bias."""
     sums = outputs[1 : 1 + len(weights)]
@@ -57,7 +53,7 @@ def _layer(weights: Floats32, inputs: Floats32, outputs: Floats32, least_gate: f
         values[index] *= f32(1) if gate > 1 else gate
 
 
-@compiled
+@kernel
 def _run(
     first: Floats32,
     middle: Floats32,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kilowatch.arrays import compiled
+from kilowatch.arrays import kernel
 
 # One record of a type made by `feature_type`.
 Features = Any
@@ -18,7 +18,7 @@ def feature_type(*names: str) -> np.dtype[Any]:
     return np.dtype((np.record, [(name, "f4") for name in names]))
 
 
-@compiled
+@kernel
 def squash(value: float, scale: float) -> float:
     """Into (-1, 1), so that no input, however odd, is far from those seen in training."""
     return value / (scale + abs(value))

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.random import Generator
 
 from kilowatch.arrays import Floats, Ints
+from kilowatch.classify.cosmology import distance_modulus
 from kilowatch.lab.sources import gw170817_like, magnitude
 
 Sources = Callable[[Ints, Floats, Ints], Floats]
@@ -76,7 +77,7 @@ def placed(rng: Generator, absolute: Sources, distances_mpc: Floats, amount: flo
     return scattered(
         rng,
         lambda which, days, bands: absolute(which, days / dilation[which], bands),
-        5 * np.log10(distances_mpc) + 25,
+        distance_modulus(distances_mpc),
         amount,
     )
 

@@ -9,7 +9,7 @@ import sncosmo
 from numpy.random import Generator
 
 from kilowatch.arrays import Floats, Ints
-from kilowatch.classify.cosmology import distance_at
+from kilowatch.classify.cosmology import distance_at, distance_modulus
 from kilowatch.errors import BadInputError
 from kilowatch.lab.families import (
     HUBBLE_DISTANCE_MPC,
@@ -119,7 +119,7 @@ def salt2_templates(folder: Path, redshifts: Floats, x1: Floats, color: Floats) 
     weights /= weights @ (1 / wavelengths)[:, None]
     days = np.arange(0.0, 90.0)
     mags = np.empty((len(redshifts), 3, len(days)))
-    moduli = 5 * np.log10(distance_at(redshifts)) + 25
+    moduli = distance_modulus(distance_at(redshifts))
     for index, redshift in enumerate(redshifts):
         source.set(x0=1, x1=x1[index], c=color[index])
         phases = days / (1 + redshift) - SALT2_RISE_DAYS

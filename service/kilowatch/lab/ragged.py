@@ -22,9 +22,8 @@ def owners_of(curves: Curves) -> Ints:
 def packed(curves: Curves) -> Curves:
     """A packed copy."""
     lengths = curves.stops - curves.starts
-    stops = np.cumsum(lengths)
-    indices = np.repeat(curves.stops - stops, lengths) + np.arange(lengths.sum())
-    return Curves(curves.points.take(indices), stops - lengths, stops)
+    indices = np.repeat(curves.stops - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
+    return Curves.of_lengths(curves.points.take(indices), lengths)
 
 
 def keep_points(curves: Curves, kept: Bools) -> Curves:
@@ -33,10 +32,9 @@ def keep_points(curves: Curves, kept: Bools) -> Curves:
 
 def joined(batches: Sequence[Curves]) -> Curves:
     lengths = np.concatenate([batch.stops - batch.starts for batch in batches])
-    stops = np.cumsum(lengths)
     # As bytes: NumPy would copy records a field at a time.
     points = np.concatenate([batch.points.view(np.uint8) for batch in batches]).view(POINT)
-    return Curves(points, stops - lengths, stops)
+    return Curves.of_lengths(points, lengths)
 
 
 def detection_counts(curves: Curves) -> Ints:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from kilowatch.arrays import Floats, Ints
+from kilowatch.classify.cosmology import distance_modulus
 
 Source = Callable[[Floats, Ints], Floats]
 
@@ -50,5 +51,5 @@ def magnitude(flux: Floats) -> Floats:
 
 def at_distance(source: Source, distance_mpc: float) -> Source:
     """Apparent magnitudes of a nearby source: dimmed, but not redshifted."""
-    modulus = 5 * np.log10(distance_mpc) + 25
+    modulus = distance_modulus(distance_mpc)
     return lambda days, bands: source(days, bands) + modulus
