@@ -6,6 +6,7 @@ python -m tests.benchmarks.worker [--alerts N]
 import argparse
 import logging
 import re
+import shutil
 import tempfile
 import time
 from itertools import islice
@@ -47,7 +48,9 @@ def replay_us(folder, history):
     def cost_s(*paths):
         return min(command_cost("replay", *paths, "--out", folder / "out") for _ in range(3))
 
-    return (cost_s(*before, tonight) - cost_s(*before)) / (2 * CHUNK) * 1e6
+    seconds = cost_s(*before, tonight) - cost_s(*before)
+    shutil.rmtree(folder)
+    return seconds / (2 * CHUNK) * 1e6
 
 
 def worker_us(deployment, worker, redis, packets):
@@ -56,7 +59,8 @@ def worker_us(deployment, worker, redis, packets):
     topic = deployment.kafka.create_topic(partitions=6)
     deployment.kafka.produce(topic, islice(packets, 2 * CHUNK))
     cost = backlog_cost(deployment.kafka, redis, topic, deployment.prefix)
-    deployment.kafka.admin().delete_topics([topic])
+    admin = deployment.kafka.admin()
+    admin.delete_topics([topic])[topic].result()
     worker.start()
     wait_until(worker.ready)
     return cost.worker_us, cost.redis_us
