@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kilowatch.arrays import Ints, kernel
-from kilowatch.gw.tiles import MAX_ORDER, SKY_PIXELS
+from kilowatch.gw.tiles import MAX_ORDER, SKY_PIXELS, first_past
 
 _CELL_SHIFT = 2 * (MAX_ORDER - 3)  # 768 cells: few hold any edge of a region
 
@@ -29,13 +29,7 @@ def holds(regions: Regions, region: int, pixel: int) -> bool:
     """Whether an odd number of edges lie at or before the pixel. Each region has an even number."""
     cell = pixel >> _CELL_SHIFT
     low, high = regions.first_edges[region, cell], regions.first_edges[region, cell + 1]
-    while low < high:
-        middle = (low + high) // 2
-        if regions.edges[middle] <= pixel:
-            low = middle + 1
-        else:
-            high = middle
-    return bool(pixel >= 0 and low & 1)
+    return bool(pixel >= 0 and first_past(regions.edges, low, high, pixel) & 1)
 
 
 @kernel

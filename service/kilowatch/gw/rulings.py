@@ -19,8 +19,6 @@ from kilowatch.lightcurves.store import CurveStore
 from kilowatch.records import Event
 from kilowatch.settings import GwSettings
 
-_encode = msgspec.json.Encoder().encode
-
 
 class Ruling(msgspec.Struct, gc=False):
     place: int  # of its alert in the batch
@@ -101,7 +99,7 @@ class Judge:
             )
             built = build_candidates(matches, self.active.skymap, self.classifier, self.hosts)
             for ruling, candidate in zip(winners, built, strict=True):
-                ruling.json = _encode(candidate)
+                ruling.json = msgspec.json.encode(candidate)
         return rulings
 
     def refuted_meanwhile(self, rulings: list[Ruling]) -> list[Ruling]:

@@ -106,11 +106,10 @@ class StaleRevisionError(Exception):
 class EventStore:
     def __init__(self, database: Database, settings: GwSettings) -> None:
         self._database = database
-        self._start = f"{database.prefix}:{{gw}}:"
         self._lifetime_s = seconds(settings.follow_days + KEEP_AFTER_FOLLOW_DAYS)
 
     def _key(self, *parts: str) -> str:
-        return self._start + ":".join(parts)
+        return ":".join((self._database.prefix, "{gw}", *parts))
 
     def state(self) -> State:
         return State(*self._database.call("HMGET", self._key("state"), "epoch", "version"))
@@ -212,7 +211,7 @@ class EventStore:
         keys: list[str] = []
         arguments: list[object] = []
         for event_id, revision, group in judgements:
-            keys += [f"{self._start}{name}:{event_id}" for name in _KEYS_OF_EVENT]
+            keys += [self._key(name, event_id) for name in _KEYS_OF_EVENT]
             arguments += [revision, len(group), *chain.from_iterable(group)]
         names = {name for _, _, group in judgements for name, _, record in group if record}
         head = [self._lifetime_s, int(time.time()), len(names), *names]

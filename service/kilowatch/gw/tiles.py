@@ -50,14 +50,20 @@ class Tiling(NamedTuple):
 
 
 @kernel
-def tile_at(tiling: Tiling, pixel: int) -> int:
-    run, high = 0, len(tiling.run_starts)
-    while high - run > 1:
-        middle = (run + high) // 2
-        if tiling.run_starts[middle] <= pixel:
-            run = middle
+def first_past(edges: Ints, low: int, high: int, pixel: int) -> int:
+    """The place of the first of the rising `edges[low:high]` that is past the pixel, or `high`."""
+    while low < high:
+        middle = (low + high) // 2
+        if edges[middle] <= pixel:
+            low = middle + 1
         else:
             high = middle
+    return low
+
+
+@kernel
+def tile_at(tiling: Tiling, pixel: int) -> int:
+    run = first_past(tiling.run_starts, 1, len(tiling.run_starts), pixel) - 1
     within = (pixel - tiling.run_starts[run]) >> np.int64(tiling.run_shifts[run])
     return int(tiling.tiles_before[run] + within)
 

@@ -111,10 +111,10 @@ class Tracker:
             if events:
                 unpaired = self._but_lost_curves(event, unpaired, object_ids, curves)
             # The bare revision sorts before any order that a worker gives under it.
-            order, reason, packed = f"{event.revision}/", _NO_PAIR[event.state], curves.packed()
+            order, reason = f"{event.revision}/", _NO_PAIR[event.state]
             rulings += [
-                Ruling(place, event, object_ids[place], order, packed[place], reason)
-                for place in unpaired
+                Ruling(n, event, object_ids[n], order, curves.curve(n).tobytes(), reason)
+                for n in unpaired
             ]
             yield self._register(rulings)
 
