@@ -237,11 +237,11 @@ def interrupt_before_command(scene, number, intruder, monkeypatch):
     """Runs `intruder` before the nth round trip, and then puts an entry in the list returned."""
     run, counter, happened = scene.store.database.run, itertools.count(), []
 
-    def interrupted(commands):
+    def interrupted(commands, **options):
         if next(counter) == number:
             happened.append(True)
             intruder()
-        return run(commands)
+        return run(commands, **options)
 
     monkeypatch.setattr(scene.store.database, "run", interrupted)
     return happened

@@ -37,11 +37,21 @@ def _tally(events: list[Event], indices: Ints) -> tuple[list[Event], Ints]:
 
 
 def _refutations(
-    places: list[int], events: list[Event], object_ids: list[str], curves: Curves, evidence: Records
+    places: list[int],
+    events: list[Event],
+    object_ids: list[str],
+    packed: list[bytes],
+    evidence: Records,
 ) -> list[Ruling]:
     ranks = orders([event.revision for event in events], evidence)
     reason: Reason = "detected_before_merger"
-    return list(map(Ruling, places, events, object_ids, ranks, curves.packed(), repeat(reason)))
+    return list(map(Ruling, places, events, object_ids, ranks, packed, repeat(reason)))
+
+
+def _packed(curves: Curves, chosen: Ints) -> list[bytes]:
+    """A curve that is chosen for several events is packed once."""
+    distinct, copies = np.unique(chosen, return_inverse=True)
+    return list(map(curves.take(distinct).packed().__getitem__, copies.tolist()))
 
 
 @dataclass(frozen=True)
@@ -84,7 +94,7 @@ class Judge:
         paired = [events[index] for index in pairs.events[ruled].tolist()]
         places = pairs.curves[ruled]
         rulings = _refutations(
-            places.tolist(), paired, names[ruled].tolist(), curves.take(places), evidence[ruled]
+            places.tolist(), paired, names[ruled].tolist(), _packed(curves, places), evidence[ruled]
         )
         if winners := list(compress(rulings, admitted[ruled].tolist())):
             evidence = evidence[admitted]
@@ -114,4 +124,5 @@ class Judge:
             return []
         columns = zip(*((each.place, each.event, each.object_id) for each in late), strict=True)
         places, events, object_ids = map(list, columns)
-        return _refutations(places, events, object_ids, curves.take(refuted), evidence[refuted])
+        packed = curves.take(refuted).packed()
+        return _refutations(places, events, object_ids, packed, evidence[refuted])

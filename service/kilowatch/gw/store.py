@@ -13,12 +13,13 @@ from typing import NamedTuple
 import msgspec
 
 from kilowatch.gw.skymap import SkyMap
-from kilowatch.lightcurves.database import Database, script, seconds
+from kilowatch.lightcurves.database import Command, Database, script, seconds
 from kilowatch.records import Candidate, Event
 from kilowatch.settings import GwSettings
 
 KEEP_AFTER_FOLLOW_DAYS = 30  # updates of a map can come weeks late
-_KEYS_OF_EVENT = ("event", "orders", "active", "leaving")
+_GROUP_SIZE = 1000  # a Lua call takes at most 8,000 arguments
+_KEYS_OF_EVENT = ("event", "orders", "records", "leaving")
 
 _PUT_EVENT = """
 local event, ids, state = unpack(KEYS)
@@ -31,46 +32,69 @@ redis.call('HSET', state, 'version', version)
 return 1
 """
 
-# `ever` holds when each object was last a candidate. Then come four keys an event, of which
-# `leaving` holds the last record of each candidate whose withdrawal has not been delivered yet.
-# An event's arguments are its revision and a count of objects, then three for each: its id, its
-# order, and its record if it is a candidate.
+# Runs in one transaction with the writing of the new records, since Lua would copy each several
+# times. A record's field is its object and its order, so none is overwritten. `orders` holds each
+# object's field in force, and this script deletes all others. `leaving` holds the last record of
+# each candidate whose withdrawal has not been delivered yet, and `ever` when each object was last
+# a candidate of any event. A group's arguments are its revision, a + for each judgement with a
+# record and a - for each without, their objects, and their fields.
 _REGISTER = """
 local ever, lifetime, now, n = KEYS[1], ARGV[1], ARGV[2], 4 + ARGV[3]
 for at = 4, n - 1 do redis.call('ZADD', ever, now, ARGV[at]) end
 redis.call('ZREMRANGEBYSCORE', ever, 0, now - lifetime)
-local replies = {}
+local function write(command, key, entries)
+  local words = {}
+  for field, value in pairs(entries) do
+    words[#words + 1] = field
+    if command == 'HSET' then words[#words + 1] = value end
+  end
+  if #words > 0 then redis.call(command, key, unpack(words)) end
+end
+local replies, any_stale = {}, false
 for key = 2, #KEYS, 4 do
-  local event, orders, active, leaving = unpack(KEYS, key, key + 3)
-  if ARGV[n] ~= '' and redis.call('HGET', event, 'revision') ~= ARGV[n] then return false end
-  local first, last = n + 2, n + 1 + 3 * ARGV[n + 1]
-  for at = first, last, 3 do
-    local object, order, record = unpack(ARGV, at, at + 2)
-    local before = redis.call('HSETNX', orders, object, order) == 0
-    local reply = 0
-    if not before or order >= redis.call('HGET', orders, object) then
-      if before then redis.call('HSET', orders, object, order) end
-      if record ~= '' then
-        redis.call('HSET', active, object, record)
-        if before then redis.call('HDEL', leaving, object) end
-        reply = 1
+  local event, orders, records, leaving = unpack(KEYS, key, key + 3)
+  local stale = ARGV[n] ~= '' and redis.call('HGET', event, 'revision') ~= ARGV[n]
+  local signs, count = ARGV[n + 1], #ARGV[n + 1]
+  local stored = redis.call('HMGET', orders, unpack(ARGV, n + 2, n + 1 + count))
+  local latest, unwanted, staying = {}, {}, {}
+  for i = 1, count do
+    local object, field = ARGV[n + 1 + i], ARGV[n + 1 + count + i]
+    local before, reply = latest[object] or stored[i], 0
+    if stale or (before and field < before) then
+      if field ~= before then unwanted[field] = true end
+    else
+      latest[object] = field
+      if signs:sub(i, i) == '+' then
+        if before then unwanted[before], staying[object] = true, true end
+        unwanted[field], reply = nil, 1
       elseif before then
-        local announced = redis.call('HGET', active, object)
+        local announced = not unwanted[before] and redis.call('HGET', records, before)
         if announced then
           redis.call('HSET', leaving, object, announced)
-          redis.call('HDEL', active, object)
           redis.call('EXPIRE', leaving, lifetime)
         end
+        unwanted[before], staying[object] = true, nil
         reply = announced or redis.call('HGET', leaving, object) or 0
       end
     end
     replies[#replies + 1] = reply
   end
+  write('HSET', orders, latest)
+  write('HDEL', records, unwanted)
+  write('HDEL', leaving, staying)
   redis.call('EXPIRE', orders, lifetime)
-  redis.call('EXPIRE', active, lifetime)
-  n = last + 1
+  redis.call('EXPIRE', records, lifetime)
+  n, any_stale = n + 2 + 2 * count, any_stale or stale
 end
-return replies
+return not any_stale and replies
+"""
+
+_RECORDS_OF = """
+local found = {}
+for n, object in ipairs(ARGV) do
+  found[n] = redis.call('HGET', KEYS[2], redis.call('HGET', KEYS[1], object) or '')
+end
+return found
 """
 
 _SETTLE = """
@@ -170,7 +194,7 @@ class EventStore:
 
     def candidates(self, event_id: str) -> list[Candidate]:
         """The active ones, in the order in which to observe."""
-        records = self._database.call("HVALS", self._key("active", event_id))
+        records = self._database.call("HVALS", self._key("records", event_id))
         found = [decode_candidate(record) for record in records]
         return sorted(found, key=lambda each: (-each.gw_priority, each.object_id))
 
@@ -178,19 +202,19 @@ class EventStore:
         return self.candidates_among(event_id, [object_id])[0]
 
     def candidates_among(self, event_id: str, object_ids: Sequence[str]) -> list[Candidate | None]:
-        key = self._key("active", event_id)
-        records = self._database.call("HMGET", key, *object_ids) if object_ids else []
+        keys = [self._key(name, event_id) for name in ("orders", "records")]
+        records = self._database.call(*script(_RECORDS_OF, keys, object_ids)) if object_ids else []
         return [decode_candidate(each) if each else None for each in records]
 
     def count_candidates(self, event_ids: Sequence[str]) -> list[int]:
-        return self._database.run([("HLEN", self._key("active", name)) for name in event_ids])
+        return self._database.run([("HLEN", self._key("records", name)) for name in event_ids])
 
     def announced(self, event_id: str) -> set[bytes]:
         """The objects that a reader may take for candidates."""
         # In this order, an object that is being withdrawn meanwhile is seen at least once.
-        keys = [self._key(name, event_id) for name in ("active", "leaving")]
-        active, leaving = self._database.run([("HKEYS", key) for key in keys])
-        return {*active, *leaving}
+        keys = [self._key(name, event_id) for name in ("records", "leaving")]
+        fields, leaving = self._database.run([("HKEYS", key) for key in keys])
+        return {*(field.rpartition(b" ")[0] for field in fields), *leaving}
 
     def ever_candidates(self, object_ids: Collection[str]) -> set[str]:
         """Those of the objects that have been a candidate of any event that is still stored."""
@@ -208,15 +232,22 @@ class EventStore:
         """
         if not judgements:
             return []
-        keys: list[str] = []
-        arguments: list[object] = []
-        for event_id, revision, group in judgements:
-            keys += [self._key(name, event_id) for name in _KEYS_OF_EVENT]
-            arguments += [revision, len(group), *chain.from_iterable(group)]
-        names = {name for _, _, group in judgements for name, _, record in group if record}
+        writes: list[Command] = []
+        keys, arguments, names = [self._key("ever")], list[object](), set[str]()
+        for event_id, revision, whole in judgements:
+            for start in range(0, len(whole), _GROUP_SIZE):
+                objects, orders, records = zip(*whole[start : start + _GROUP_SIZE], strict=True)
+                fields = list(map(" ".join, zip(objects, orders, strict=True)))
+                keys += [self._key(name, event_id) for name in _KEYS_OF_EVENT]
+                signs = "".join(["+" if record else "-" for record in records])
+                arguments += [revision, signs, *objects, *fields]
+                names.update(compress(objects, records))
+                if any(records):
+                    pairs = compress(zip(fields, records, strict=True), records)
+                    writes.append(("HSET", keys[-2], *chain.from_iterable(pairs)))
         head = [self._lifetime_s, int(time.time()), len(names), *names]
-        command = script(_REGISTER, [self._key("ever"), *keys], head + arguments)
-        replies: list[int | bytes] | None = self._database.call(*command)
+        commands = [*writes, script(_REGISTER, keys, head + arguments)]
+        replies: list[int | bytes] | None = self._database.run(commands, atomic=True)[-1]
         if replies is None:
             raise StaleRevisionError
         return replies

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 from operator import attrgetter
 
 import msgspec
@@ -46,7 +46,7 @@ class Changes:
 
     keys: list[str]
     json: list[bytes]  # a Candidate for each key
-    curves: list[bytes]  # likewise, packed
+    curves: list[bytes]  # likewise, packed; empty where the record before has it
     withdrawn: list[tuple[str, str, bytes]]
 
     def records(self) -> list[Candidate]:
@@ -155,10 +155,11 @@ class Tracker:
             published += self._withdrawals(records)
         # By alert, so that the output does not depend on where a batch ends.
         published.sort(key=attrgetter("place", "event.event_id"))
+        curves = [b"", *(ruling.curve for ruling in published)]
         return Changes(
             [f"{ruling.event.event_id}/{ruling.object_id}" for ruling in published],
             [ruling.json for ruling in published],
-            [ruling.curve for ruling in published],
+            [b"" if curve is before else curve for before, curve in pairwise(curves)],
             [
                 (ruling.event.event_id, ruling.object_id, record)
                 for records in leaving.values()

@@ -73,12 +73,15 @@ class Database:
             )
         return self._client
 
-    def run(self, commands: Sequence[Command]) -> list[Any]:
-        """The commands' replies, after one round trip. The keys of each must share a slot."""
+    def run(self, commands: Sequence[Command], *, atomic: bool = False) -> list[Any]:
+        """The commands' replies, after one round trip.
+
+        The keys of each must share a slot, and those of all if they are to be `atomic`.
+        """
         if not commands:
             return []
         with _unavailable_on_failure():
-            pipeline = self._connected().pipeline(transaction=False)
+            pipeline = self._connected().pipeline(transaction=atomic)
             for command in commands:
                 pipeline.execute_command(*command)
             return list(pipeline.execute())

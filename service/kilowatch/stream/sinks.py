@@ -56,7 +56,9 @@ class KafkaSink:
     ) -> None:
         name, produce = self._settings.topic(topic), self._producer.produce
         headers: list[Any] = (
-            [[(CURVE_HEADER, curve)] for curve in curves] if curves else [None] * len(keys)
+            [[(CURVE_HEADER, curve)] if curve else None for curve in curves]
+            if curves
+            else [None] * len(keys)
         )
         try:
             for key, value, header in zip(keys, values, headers, strict=True):
