@@ -1,7 +1,11 @@
-"""What a worker spends on a backlog in Kafka, from the end of one batch to another's."""
+"""What workers spend on a backlog in Kafka.
+
+They take turns, batch by batch, so that they share the changes in the machine's speed.
+"""
 
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -23,31 +27,36 @@ class Cost(NamedTuple):
     redis_us: float
 
 
-def redis_cpu_s(info):
-    return info["used_cpu_sys"] + info["used_cpu_user"]
+def clocks_s(redis_info):
+    """In the order of Cost."""
+    redis_s = redis_info["used_cpu_sys"] + redis_info["used_cpu_user"]
+    return np.array([time.perf_counter(), time.process_time(), redis_s])
 
 
 class _Stopwatch(Metrics):
-    def __init__(self, redis, count):
+    """Holds its worker after each batch, until it is given another turn."""
+
+    def __init__(self):
         super().__init__()
-        self.redis, self.count, self.readings, self.stop = redis, count, [], threading.Event()
+        self.go, self.held = threading.Semaphore(0), threading.Semaphore(0)
+        self.stop = threading.Event()
+        self.seconds, self.timed = np.zeros(3), 0
 
     def finished(self, feed, timestamps_ms):
         super().finished(feed, timestamps_ms)
-        done = self.finished_messages
-        if done >= (self.count if self.readings else WARM_UP):
-            clocks_s = (
-                time.perf_counter(),
-                time.process_time(),
-                redis_cpu_s(self.redis.client.info("cpu")),
-            )
-            self.readings.append(np.array([*clocks_s, done]))
-        if done >= self.count:
-            self.stop.set()
+        if self.finished_messages >= WARM_UP:
+            self.held.release()
+            self.go.acquire()
+
+    def take_turn(self, redis):
+        done, start_s = self.finished_messages, clocks_s(redis.client.info("cpu"))
+        self.go.release()
+        self.held.acquire()
+        self.seconds += clocks_s(redis.client.info("cpu")) - start_s
+        self.timed += self.finished_messages - done
 
 
-def backlog_cost(kafka, redis, topic, prefix):
-    """`prefix` names its topics, its keys and its consumer group."""
+def _work(kafka, redis, topic, prefix, watch):
     settings = settings_from(
         {
             "alerts": {"kafka": kafka.properties, "topics": [topic]},
@@ -56,8 +65,23 @@ def backlog_cost(kafka, redis, topic, prefix):
             "metrics": {"port": free_port()},
         }
     )
-    watch = _Stopwatch(redis, kafka.count(topic))
     with connect_store(settings) as store:
         run_worker(settings, store, watch.stop, metrics=watch)
-    *seconds, alerts = watch.readings[-1] - watch.readings[0]
-    return Cost(*(each / alerts * 1e6 for each in seconds))
+
+
+def backlog_costs(kafka, redis, topic, prefixes):
+    """Of a worker for each prefix, which names its topics, its keys and its consumer group."""
+    count, watches = kafka.count(topic), [_Stopwatch() for _ in prefixes]
+    with ThreadPoolExecutor(len(prefixes)) as threads:
+        for prefix, watch in zip(prefixes, watches, strict=True):
+            threads.submit(_work, kafka, redis, topic, prefix, watch)
+            assert watch.held.acquire(timeout=120), "the worker did not start"
+        waiting = watches
+        while waiting := [each for each in waiting if each.finished_messages < count]:
+            for watch in waiting:
+                watch.take_turn(redis)
+            waiting.append(waiting.pop(0))
+        for watch in watches:
+            watch.stop.set()
+            watch.go.release()
+    return [Cost(*watch.seconds / watch.timed * 1e6) for watch in watches]

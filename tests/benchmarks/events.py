@@ -26,7 +26,7 @@ from kilowatch.stream.memory import settle_memory
 from kilowatch.stream.packets import Packet
 from kilowatch.stream.replay import play, temporary_pipeline
 from kilowatch.stream.sinks import FileSink
-from tests.benchmarks.backlog import backlog_cost, redis_cpu_s
+from tests.benchmarks.backlog import backlog_costs, clocks_s
 from tests.benchmarks.stream import data_folder, map_files, night, write_files
 from tests.integration.deployment import Deployment
 from tests.scenes import MERGER, Scene, alert, row
@@ -49,11 +49,11 @@ def add_events(pipeline, events):
 
 
 def replay_us(folder, sets, paths):
-    """CPU per alert with each set of events, Redis's included, and the candidates per alert.
+    """A backlog.Cost with each set of events, and the candidates per alert.
 
     The sets take turns, batch by batch, so that they share the changes in the machine's speed.
     """
-    settings, seconds = Settings(), np.zeros(len(sets))
+    settings, seconds = Settings(), np.zeros((len(sets), 3))
     size = settings.alerts.batch_size
     with ExitStack() as stack:
         pipelines = [
@@ -66,35 +66,40 @@ def replay_us(folder, sets, paths):
         for turn, first in enumerate(range(0, ALERTS, size)):
             for number in np.roll(range(len(sets)), turn):
                 database = pipelines[number].store.database
-                start = time.process_time() + redis_cpu_s(database.call("INFO", "cpu"))
+                start = clocks_s(database.call("INFO", "cpu"))
                 play(pipelines[number], read_files(paths[first : first + size]))
-                stop = time.process_time() + redis_cpu_s(database.call("INFO", "cpu"))
+                stop = clocks_s(database.call("INFO", "cpu"))
                 seconds[number] += stop - start if turn else 0  # the first loads the maps
         candidates = [each.metrics.published("gw") / ALERTS for each in pipelines]
     return seconds / (ALERTS - size) * 1e6, candidates
 
 
-def run_us(kafka, redis, events, topic):
-    """Per alert of a backlog: the time that passes, and the CPU of the worker and of Redis."""
+def run_us(kafka, redis, sets, topic):
+    """A backlog.Cost with each set of events."""
     redis.client.flushall()
-    prefix = unique_name()
-    with quiet_scene(redis.url, output={"prefix": prefix}) as scene:
-        add_events(scene.pipeline, events)
-    cost = backlog_cost(kafka, redis, topic, prefix)
-    ours = [name for name in kafka.topics() if name.startswith(prefix)]
+    prefixes = tuple(unique_name() for _ in sets)
+    for prefix, events in zip(prefixes, sets, strict=True):
+        with quiet_scene(redis.url, output={"prefix": prefix}) as scene:
+            add_events(scene.pipeline, events)
+    costs = backlog_costs(kafka, redis, topic, prefixes)
     admin = kafka.admin()
-    for deleted in admin.delete_topics(ours).values():
+    for deleted in admin.delete_topics(
+        [n for n in kafka.topics() if n.startswith(prefixes)]
+    ).values():
         deleted.result()
-    return cost.elapsed_us, cost.worker_us + cost.redis_us
+    return costs
 
 
-def report(way, labels, costs_us):
-    """`costs_us` is [repeat, set of events], and the first set is the empty one."""
-    slower = np.percentile(costs_us / costs_us[:, :1] - 1, [25, 50, 75], axis=0)
-    for label, us, (low, middle, high) in zip(
-        labels, np.median(costs_us, axis=0), slower.T, strict=True
-    ):
-        print(f"{way}, {label}: {us:.1f} us, {middle:+.1%} (quartiles {low:+.1%}, {high:+.1%})")
+def report(command, labels, trials):
+    """`trials` is [repeat, set of events, Cost], and the first set is the empty one."""
+    elapsed_us, worker_us, redis_us = np.moveaxis(np.array(trials), -1, 0)
+    for clock, costs_us in (("elapsed time", elapsed_us), ("CPU", worker_us + redis_us)):
+        slower = np.percentile(costs_us / costs_us[:, :1] - 1, [25, 50, 75], axis=0)
+        for label, us, (low, middle, high) in zip(
+            labels, np.median(costs_us, axis=0), slower.T, strict=True
+        ):
+            change = f"{middle:+.1%} (quartiles {low:+.1%}, {high:+.1%})"
+            print(f"{command}'s {clock}, {label}: {us:.1f} us, {change}")
 
 
 def fifty_events(folder, kafka, redis):
@@ -119,15 +124,11 @@ def fifty_events(folder, kafka, redis):
     for (label, chosen), candidates in zip(sets.items(), replays[0][1], strict=True):
         area = sum(each.event.area90_deg2 for each in chosen)
         print(f"{label}: {area:,.0f} deg2, {candidates:.3f} candidates per alert")
-    report("replay's CPU", sets, np.array([costs_us for costs_us, _ in replays]))
+    report("replay", sets, [costs_us for costs_us, _ in replays])
 
     topic = kafka.create_topic(partitions=6)
     kafka.produce(topic, (packet.payload for packet in read_files(paths)))
-    runs = np.array(
-        [[run_us(kafka, redis, each, topic) for each in sets.values()] for _ in range(REPEATS)]
-    )
-    report("run's elapsed time", sets, runs[..., 0])
-    report("run's CPU", sets, runs[..., 1])
+    report("run", sets, [run_us(kafka, redis, sets.values(), topic) for _ in range(REPEATS)])
 
     redis.client.flushall()
     with quiet_scene(redis.url) as loader, quiet_scene(redis.url) as worker:

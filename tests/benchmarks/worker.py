@@ -17,7 +17,7 @@ import structlog
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from kilowatch.stream.packets import Packet
-from tests.benchmarks.backlog import backlog_cost
+from tests.benchmarks.backlog import backlog_costs
 from tests.benchmarks.events import quiet_scene
 from tests.benchmarks.replay import command_cost
 from tests.benchmarks.stream import night, notices, write_files
@@ -58,7 +58,7 @@ def worker_us(deployment, worker, redis, packets):
     worker.stop()
     topic = deployment.kafka.create_topic(partitions=6)
     deployment.kafka.produce(topic, islice(packets, 2 * CHUNK))
-    cost = backlog_cost(deployment.kafka, redis, topic, deployment.prefix)
+    (cost,) = backlog_costs(deployment.kafka, redis, topic, [deployment.prefix])
     admin = deployment.kafka.admin()
     admin.delete_topics([topic])[topic].result()
     worker.start()

@@ -93,6 +93,27 @@ def test_an_emptied_redis_forgets_no_event_retraction_or_candidate(deployment, s
     assert {name for _, name in standing(deployment.read("gw"))} == {"kept", "new"}
 
 
+def test_a_curve_travels_once_and_restores_the_candidates_of_every_event(deployment, store):
+    names = ["S230601a", "S230601b", "S230601c"]
+    before = [notice(event_id=name) for name in names]
+    deployment.crew()
+    deployment.send(before)
+    deployment.drain()
+    before.append(alert("kept", ra=152, history=[row(-1)]))
+    deployment.send(before[-1:])
+    deployment.drain()
+    records = deployment.kafka.read(f"{deployment.prefix}.gw", len(names))
+    assert [bool(each.headers()) for each in records] == [True, False, False]
+
+    store.lose_data()
+    store.start()
+    after = [notice("RETRACTION", None, 30), notice("UPDATE", Blob(154, 20), 30, event_id=names[2])]
+    deployment.send(after)
+
+    deployment.assert_nothing_lost(before + after)
+    assert set(standing(deployment.read("gw"))) == {(name, "kept") for name in names[1:]}
+
+
 def test_a_redis_that_loses_its_last_writes_forgets_no_notice(deployment, store, tmp_path):
     gone = {"event_id": "S230601z"}
     first = [notice(), notice(**gone), alert("left", ra=146), alert("kept", ra=152)]

@@ -1,7 +1,6 @@
 """The published records of candidates, and of their withdrawal."""
 
-import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import repeat
 from typing import Literal
@@ -22,7 +21,6 @@ from kilowatch.lightcurves.merge import until
 from kilowatch.lightcurves.points import Curves, positions_deg
 from kilowatch.records import Candidate, Event, PriorityFactors
 
-_DIGEST = struct.Struct(">II")
 Reason = Literal["retracted", "event_skipped", "outside_localization", "detected_before_merger"]
 
 
@@ -40,11 +38,15 @@ class Matches:
     origins: Sequence[str]
 
 
-def _record_id(
-    event_id: str, object_id: str, order: str, status: str, points: bytes | memoryview = b""
-) -> str:
-    digest = _DIGEST.pack(crc32((order + status).encode()), crc32(points)).hex()
-    return f"{event_id}/{object_id}/{digest}"
+def _record_ids(
+    event_ids: Iterable[str],
+    object_ids: Iterable[str],
+    orders: Iterable[str],
+    contents: Iterable[bytes | memoryview],
+) -> list[str]:
+    """`contents` is a candidate's points, or the status of a withdrawal."""
+    checksums = map(crc32, map(str.encode, orders)), map(crc32, contents)
+    return list(map("%s/%s/%08x%08x".__mod__, zip(event_ids, object_ids, *checksums, strict=False)))
 
 
 def _locate(
@@ -109,8 +111,8 @@ def build_candidates(
     )
     event_ids = events["id"].tolist()
     counted = Curves(curves.points, curves.starts, evidence["stop"]).views()
-    ids = map(_record_id, event_ids, matches.object_ids, matches.orders, repeat("active"), counted)
-    detections = stored_detections(matches.object_ids, basis, matches.origins, hosts, list(ids))
+    ids = _record_ids(event_ids, matches.object_ids, matches.orders, counted)
+    detections = stored_detections(matches.object_ids, basis, matches.origins, hosts, ids)
     return map(
         Candidate,
         *verdict_columns(detections, classified),
@@ -142,15 +144,19 @@ def withdraw(
     if skymap:
         pixels = pixels_at(*np.array([(each.ra, each.dec) for each in announced]).T)
         levels = or_none(skymap.locate(pixels).credible_level, 6)
+    names = [each.object_id for each in announced]
+    ids = _record_ids(repeat(event.event_id), names, orders, repeat(b"withdrawn"))
     return [
         msgspec.structs.replace(
             candidate,
-            id=_record_id(event.event_id, candidate.object_id, order, "withdrawn"),
+            id=id,
             revision=event.revision,
             order=order,
             status="withdrawn",
             reason=reason,
             credible_level=level,
         )
-        for candidate, order, reason, level in zip(announced, orders, reasons, levels, strict=True)
+        for candidate, id, order, reason, level in zip(
+            announced, ids, orders, reasons, levels, strict=True
+        )
     ]

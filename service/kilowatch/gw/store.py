@@ -33,11 +33,11 @@ return 1
 """
 
 # Runs in one transaction with the writing of the new records, since Lua would copy each several
-# times. A record's field is its object and its order, so none is overwritten. `orders` holds each
-# object's field in force, and this script deletes all others. `leaving` holds the last record of
-# each candidate whose withdrawal has not been delivered yet, and `ever` when each object was last
-# a candidate of any event. A group's arguments are its revision, a + for each judgement with a
-# record and a - for each without, their objects, and their fields.
+# times. A judgement's field is "object order+" if it has a record and "object order-" if not, so
+# no record replaces another. `orders` holds each object's field in force, and this script deletes
+# the others. `leaving` holds the last record of each candidate whose withdrawal has not been
+# delivered yet, and `ever` when each object was last a candidate of any event.
+# A group has four keys. Its arguments are its revision, a count, its objects and their fields.
 _REGISTER = """
 local ever, lifetime, now, n = KEYS[1], ARGV[1], ARGV[2], 4 + ARGV[3]
 for at = 4, n - 1 do redis.call('ZADD', ever, now, ARGV[at]) end
@@ -54,17 +54,17 @@ local replies, any_stale = {}, false
 for key = 2, #KEYS, 4 do
   local event, orders, records, leaving = unpack(KEYS, key, key + 3)
   local stale = ARGV[n] ~= '' and redis.call('HGET', event, 'revision') ~= ARGV[n]
-  local signs, count = ARGV[n + 1], #ARGV[n + 1]
+  local count = tonumber(ARGV[n + 1])
   local stored = redis.call('HMGET', orders, unpack(ARGV, n + 2, n + 1 + count))
   local latest, unwanted, staying = {}, {}, {}
   for i = 1, count do
     local object, field = ARGV[n + 1 + i], ARGV[n + 1 + count + i]
     local before, reply = latest[object] or stored[i], 0
-    if stale or (before and field < before) then
+    if stale or (before and field:sub(1, -2) < before:sub(1, -2)) then
       if field ~= before then unwanted[field] = true end
     else
       latest[object] = field
-      if signs:sub(i, i) == '+' then
+      if field:sub(-1) == '+' then
         if before then unwanted[before], staying[object] = true, true end
         unwanted[field], reply = nil, 1
       elseif before then
@@ -236,11 +236,11 @@ class EventStore:
         keys, arguments, names = [self._key("ever")], list[object](), set[str]()
         for event_id, revision, whole in judgements:
             for start in range(0, len(whole), _GROUP_SIZE):
-                objects, orders, records = zip(*whole[start : start + _GROUP_SIZE], strict=True)
-                fields = list(map(" ".join, zip(objects, orders, strict=True)))
+                group = whole[start : start + _GROUP_SIZE]
+                objects, _, records = zip(*group, strict=True)
+                fields = [f"{name} {order}{'+' if json else '-'}" for name, order, json in group]
                 keys += [self._key(name, event_id) for name in _KEYS_OF_EVENT]
-                signs = "".join(["+" if record else "-" for record in records])
-                arguments += [revision, signs, *objects, *fields]
+                arguments += [revision, len(group), *objects, *fields]
                 names.update(compress(objects, records))
                 if any(records):
                     pairs = compress(zip(fields, records, strict=True), records)

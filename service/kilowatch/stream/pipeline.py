@@ -6,6 +6,7 @@ caller that commits afterwards loses nothing, and a repeat has the same ids.
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from typing import Literal
 
@@ -50,6 +51,7 @@ class Pipeline:
         self.intake = Intake(settings, metrics)
         stores = store.events, store.curves, store.recent
         self._tracker = Tracker(stores, science.classifier, science.hosts, settings.gw)
+        self._matcher = ThreadPoolExecutor(1, "match")
         self._sent: Counter[str] = Counter()
         self._prepared_epoch: bytes | None = None
         self.rows_left_out = 0
@@ -78,10 +80,13 @@ class Pipeline:
             self.prepare()
             curves = self.store.curves.merge(alerts.object_ids, alerts.points, alerts.vetting)
             self.store.recent.add(alerts.object_ids, alerts.detections)
-        state, changes = self.match(alerts.object_ids, curves, alerts.detections["jd"])
+        # Classifying frees the interpreter, and matching waits for Redis: so each hides the other.
+        jd = alerts.detections["jd"]
+        matching = self._matcher.submit(self.match, alerts.object_ids, curves, jd)
         with stage("classify"):
             origins = ["ZTF"] * len(curves)
             verdicts = self.science.verdicts(alerts.object_ids, alerts.detections, curves, origins)
+        state, changes = matching.result()
         self.publish(verdicts, changes, state, batch.dead_letters)
         read = batch.unreadable + alerts.left_out.total() + len(verdicts)
         self.metrics.count_alerts(read, alerts.left_out, batch.unreadable, verdicts)

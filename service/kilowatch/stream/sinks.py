@@ -14,7 +14,7 @@ from kilowatch.settings import OutputSettings
 from kilowatch.stream.codec import WireFormat
 from kilowatch.stream.kafka import new_client, producer_config
 
-CURVE_HEADER = "kilowatch-curve"  # on gw records: the object's points, to restore a lost store
+CURVE_HEADER = "kilowatch-curve"  # on gw records: an object's points, to restore a lost store
 
 
 class Sink(Protocol):
