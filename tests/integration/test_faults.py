@@ -9,7 +9,7 @@ import pytest
 from kilowatch.lab.notices import Blob
 from tests.integration.deployment import Deployment, parts, search
 from tests.integration.kills import survive_kills
-from tests.scenes import alert, notice, row, standing
+from tests.scenes import MERGER_JD, alert, notice, row, standing
 from tests.servers import wait_until
 
 
@@ -112,6 +112,38 @@ def test_a_curve_travels_once_and_restores_the_candidates_of_every_event(deploym
 
     deployment.assert_nothing_lost(before + after)
     assert set(standing(deployment.read("gw"))) == {(name, "kept") for name in names[1:]}
+
+
+def test_a_refilled_store_still_names_a_veto_and_a_telescope(deployment, store, tmp_path):
+    deployment.crew()
+    deployment.send([notice(), alert("kept")])
+    deployment.drain()
+    deployment.send([alert("kept", days=2, drb=0.01)])
+    deployment.drain()
+    (table := tmp_path / "kept.csv").write_text(f"jd,fid,mag,magerr\n{MERGER_JD + 3},2,20,0.1")
+    deployment.command("photometry", "add", table, "--object", "kept", "--origin", "LT")
+
+    store.lose_data()
+    store.start()
+    deployment.send([notice("UPDATE", Blob(151, 20), 30)])
+    deployment.drain()
+    assert standing(deployment.read("gw"))["S230601a", "kept"]["origin"] == "LT"
+    assert "Veto bogus" in deployment.command("explain", "kept")
+
+
+def test_a_notice_that_a_full_store_refuses_leaves_no_copy(deployment, store):
+    crew = deployment.crew()
+    deployment.send([notice()])
+    deployment.drain()
+    store.configure("maxmemory", 1)
+    assert "full" in deployment.command("gw", "retract", "S230601a", status=1)
+    deployment.send([notice("UPDATE", minutes=30)])
+    wait_until(
+        lambda: any("full" in each.dependencies().get("notices_processing", "") for each in crew)
+    )
+    store.configure("maxmemory", 0)
+    deployment.drain()
+    assert deployment.kafka.count(f"{deployment.prefix}.notices") == 2
 
 
 def test_a_redis_that_loses_its_last_writes_forgets_no_notice(deployment, store, tmp_path):

@@ -13,7 +13,7 @@ import typer
 from kilowatch.cli import terminal
 from kilowatch.cli.live_table import CANDIDATE_COLUMNS, EVENT_COLUMNS
 from kilowatch.cli.options import Config, EventId, Json, MergerTime
-from kilowatch.errors import KilowatchError
+from kilowatch.errors import KilowatchError, UnavailableError
 from kilowatch.times import utc_minute
 
 if TYPE_CHECKING:
@@ -35,7 +35,14 @@ def _apply(name: str, notice_for: Callable[[Event | None], Notice], settings: Se
     with open_pipeline(settings) as pipeline:
         pipeline.prepare()
         events = pipeline.store.events
-        outcome = pipeline.apply_notice(notice_for(events.event(name)))
+        notice = notice_for(events.event(name))
+        events.require_writable()
+        try:
+            outcome = pipeline.apply_notice(notice)
+        except UnavailableError as error:
+            raise KilowatchError(
+                f"{error}. The change may be half done: run this command again to finish it"
+            ) from None
         event, (count,) = events.event(name), events.count_candidates([name])
         latest_jd = pipeline.store.recent.latest_jd()
     if outcome == "mock" or event is None:

@@ -155,6 +155,10 @@ class EventStore:
     def note_watch(self, servers: str, unix_s: int) -> None:
         self._database.call("HSET", self._key("state"), "servers", servers, "watched", unix_s)
 
+    def require_writable(self) -> None:
+        """This writes nothing, but a store that is full or read-only refuses it."""
+        self._database.call("SET", self._key("never"), "", "XX")
+
     def put(self, event: Event, skymap: SkyMap | None) -> bool:
         """False if a later revision is in force. A retraction is kept for ever."""
         keys = [self._key("event", event.event_id), self._key("ids"), self._key("state")]

@@ -59,6 +59,20 @@ class Explanation(Struct):
     events: list[Standing]
 
 
+def _latest_vetoes(points: Records, values: Records | None, settings: Settings) -> dict[str, str]:
+    """A curve that was restored from Kafka has its vetoes, but not the values behind them."""
+    alerts = points[points["kind"] == pt.ALERT]
+    if values is not None and values["jd"] < alerts["jd"].max(initial=0):
+        values = None
+    latest = alerts[-1:] if values is None else alerts[alerts["candid"] == values["candid"]]
+    return {
+        veto_names(veto)[0]: "its values were lost with the store"
+        if values is None
+        else describe_veto(veto, values, settings.vetting)
+        for veto in Veto(int(np.bitwise_or.reduce(latest["vetoes"])))
+    }
+
+
 def _points(points: Records, origins: list[str]) -> list[Point]:
     return list(
         map(
@@ -141,11 +155,7 @@ def explain(object_id: str, settings: Settings, science: Science, store: Store) 
         curves.take(np.zeros(len(judged), np.int64)),
         [origins[index] for index in judged],
     )
-    vetoes = {}
-    if (values := store.curves.latest_vetting(object_id)) is not None:
-        latest = (points["kind"] == pt.ALERT) & (points["candid"] == values["candid"])
-        for veto in Veto(int(np.bitwise_or.reduce(points["vetoes"][latest]))):
-            vetoes[veto_names(veto)[0]] = describe_veto(veto, values, settings.vetting)
+    vetoes = _latest_vetoes(points, store.curves.latest_vetting(object_id), settings)
     standings = [
         _standing(object_id, curves, event, store, settings) for event in store.events.events()
     ]

@@ -147,6 +147,7 @@ class Pipeline:
             raise BadInputError(f"the notice for {notice.event.event_id} is dated in the future")
         state = self.prepare()
         event = apply_watch_settings(notice.event, self.settings.gw)
+        self.store.events.require_writable()  # or each failed attempt would leave a copy
         # 1. The durable copy, so that the store never knows more than can be restored.
         self._sink.send("notices", [event.event_id], [notice.to_bytes()])
         self._flush()

@@ -40,6 +40,7 @@ def _restore_candidates(records: list[tuple[Candidate, bytes]], store: Store) ->
     """Their curves come back too: the next revision must rank them as it would have."""
     object_ids = [candidate.object_id for candidate, _ in records]
     curves = Curves.unpacked([curve for _, curve in records])
+    store.curves.add_origins({each.origin for each, _ in records if each.candid is None})
     store.curves.merge(object_ids, curves)
     (alerts,) = np.nonzero(curves.points["kind"] == ALERT)
     owners = curves.stops.searchsorted(alerts, side="right")
