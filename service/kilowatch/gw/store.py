@@ -4,22 +4,20 @@ Workers race each other, so each write is conditional. An event keeps its greate
 An object keeps its greatest order, and takes none that was judged against an old revision.
 """
 
-import time
 import uuid
 from collections.abc import Collection, Sequence
-from itertools import chain, compress
+from itertools import compress
 from typing import NamedTuple
 
 import msgspec
 
+from kilowatch.gw.registration import Group, registration
 from kilowatch.gw.skymap import SkyMap
-from kilowatch.lightcurves.database import Command, Database, script, seconds
+from kilowatch.lightcurves.database import Database, script, seconds
 from kilowatch.records import Candidate, Event
 from kilowatch.settings import GwSettings
 
 KEEP_AFTER_FOLLOW_DAYS = 30  # updates of a map can come weeks late
-_GROUP_SIZE = 1000  # a Lua call takes at most 8,000 arguments
-_KEYS_OF_EVENT = ("event", "orders", "records", "leaving")
 
 _PUT_EVENT = """
 local event, ids, state = unpack(KEYS)
@@ -30,63 +28,6 @@ if lifetime == '0' then redis.call('PERSIST', event) else redis.call('EXPIRE', e
 redis.call('SADD', ids, id)
 redis.call('HSET', state, 'version', version)
 return 1
-"""
-
-# Runs in one transaction with the writing of the new records, since Lua would copy each several
-# times. A judgement's field is "object order+" if it has a record and "object order-" if not, so
-# no record replaces another. `orders` holds each object's field in force, and this script deletes
-# the others. `leaving` holds the last record of each candidate whose withdrawal has not been
-# delivered yet, and `ever` when each object was last a candidate of any event.
-# A group has four keys. Its arguments are its revision, a count, its objects and their fields.
-_REGISTER = """
-local ever, lifetime, now, n = KEYS[1], ARGV[1], ARGV[2], 4 + ARGV[3]
-for at = 4, n - 1 do redis.call('ZADD', ever, now, ARGV[at]) end
-redis.call('ZREMRANGEBYSCORE', ever, 0, now - lifetime)
-local function write(command, key, entries)
-  local words = {}
-  for field, value in pairs(entries) do
-    words[#words + 1] = field
-    if command == 'HSET' then words[#words + 1] = value end
-  end
-  if #words > 0 then redis.call(command, key, unpack(words)) end
-end
-local replies, any_stale = {}, false
-for key = 2, #KEYS, 4 do
-  local event, orders, records, leaving = unpack(KEYS, key, key + 3)
-  local stale = ARGV[n] ~= '' and redis.call('HGET', event, 'revision') ~= ARGV[n]
-  local count = tonumber(ARGV[n + 1])
-  local stored = redis.call('HMGET', orders, unpack(ARGV, n + 2, n + 1 + count))
-  local latest, unwanted, staying = {}, {}, {}
-  for i = 1, count do
-    local object, field = ARGV[n + 1 + i], ARGV[n + 1 + count + i]
-    local before, reply = latest[object] or stored[i], 0
-    if stale or (before and field:sub(1, -2) < before:sub(1, -2)) then
-      if field ~= before then unwanted[field] = true end
-    else
-      latest[object] = field
-      if field:sub(-1) == '+' then
-        if before then unwanted[before], staying[object] = true, true end
-        unwanted[field], reply = nil, 1
-      elseif before then
-        local announced = not unwanted[before] and redis.call('HGET', records, before)
-        if announced then
-          redis.call('HSET', leaving, object, announced)
-          redis.call('EXPIRE', leaving, lifetime)
-        end
-        unwanted[before], staying[object] = true, nil
-        reply = announced or redis.call('HGET', leaving, object) or 0
-      end
-    end
-    replies[#replies + 1] = reply
-  end
-  write('HSET', orders, latest)
-  write('HDEL', records, unwanted)
-  write('HDEL', leaving, staying)
-  redis.call('EXPIRE', orders, lifetime)
-  redis.call('EXPIRE', records, lifetime)
-  n, any_stale = n + 2 + 2 * count, any_stale or stale
-end
-return not any_stale and replies
 """
 
 _RECORDS_OF = """
@@ -117,10 +58,6 @@ decode_candidate = msgspec.json.Decoder(Candidate).decode
 class State(NamedTuple):
     epoch: bytes | None  # changes when the store is lost; None until it has been restored
     version: bytes | None  # changes with every event
-
-
-# An object's id, its order, and its Candidate as JSON, which is empty if it is not one.
-Judgement = tuple[str, str, bytes]
 
 
 class StaleRevisionError(Exception):
@@ -227,30 +164,14 @@ class EventStore:
         times = self._database.call("ZMSCORE", self._key("ever"), *object_ids)
         return set(compress(object_ids, times))
 
-    def register(
-        self, judgements: Sequence[tuple[str, str, Sequence[Judgement]]]
-    ) -> list[int | bytes]:
-        """Note judgements, grouped under (event id, revision or "" for any), before publishing.
+    def register(self, judgements: Sequence[Group]) -> list[int | bytes]:
+        """Note judgements before publishing them.
 
         The reply to each is 1 to publish its record, an earlier record to withdraw, or 0.
         """
         if not judgements:
             return []
-        writes: list[Command] = []
-        keys, arguments, names = [self._key("ever")], list[object](), set[str]()
-        for event_id, revision, whole in judgements:
-            for start in range(0, len(whole), _GROUP_SIZE):
-                group = whole[start : start + _GROUP_SIZE]
-                objects, _, records = zip(*group, strict=True)
-                fields = [f"{name} {order}{'+' if json else '-'}" for name, order, json in group]
-                keys += [self._key(name, event_id) for name in _KEYS_OF_EVENT]
-                arguments += [revision, len(group), *objects, *fields]
-                names.update(compress(objects, records))
-                if any(records):
-                    pairs = compress(zip(fields, records, strict=True), records)
-                    writes.append(("HSET", keys[-2], *chain.from_iterable(pairs)))
-        head = [self._lifetime_s, int(time.time()), len(names), *names]
-        commands = [*writes, script(_REGISTER, keys, head + arguments)]
+        commands = registration(judgements, self._key, self._lifetime_s)
         replies: list[int | bytes] | None = self._database.run(commands, atomic=True)[-1]
         if replies is None:
             raise StaleRevisionError

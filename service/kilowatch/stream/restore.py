@@ -12,7 +12,7 @@ from confluent_kafka import Message
 
 from kilowatch.errors import BadInputError
 from kilowatch.gw.notices import Notice
-from kilowatch.gw.store import Judgement
+from kilowatch.gw.registration import Judgement
 from kilowatch.gw.watch import apply_watch_settings
 from kilowatch.lightcurves.points import ALERT, Curves
 from kilowatch.records import Candidate
