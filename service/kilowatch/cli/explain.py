@@ -51,7 +51,7 @@ def explain(
     for verdict in found.verdicts[-1:]:
         screen.print(f"Flags: {' '.join(verdict.flags) or 'none'}")
     for name, cause in found.vetoes.items():
-        screen.print(f"Veto {name}: {cause}")
+        screen.print(f"Veto {name} of the latest alert: {cause}")
     if not found.vetoes:
         screen.print("The latest alert has no veto.")
     screen.print("\nEvents" if found.events else "\nNo event is known.")
