@@ -197,6 +197,16 @@ def test_a_recent_deep_limit_raises_the_priority():
     assert priority(*QUIET, *found) > priority(*found) + 0.1
 
 
+def test_a_red_source_without_an_earlier_image_may_be_a_star():
+    found = [
+        (detection(0.5, G, mag + color), detection(0.55, R, mag))
+        for mag in (16, 17, 18)
+        for color in (0.8, 1.2, 2)
+    ]
+    assert max(priority(*rows) for rows in found) < RECOMMENDED_THRESHOLD
+    assert np.mean([priority(*QUIET, *rows) for rows in found]) > RECOMMENDED_THRESHOLD
+
+
 def test_forced_photometry_serves_as_a_limit_and_reveals_an_earlier_rise():
     found = [detection(0.5, G, 20.1, 0.17), detection(0.55, R, 19.7, 0.13)]
     dark = [forced(days, band, -0.4) for days in (-4.5, -2.5, -0.5) for band in (G, R)]

@@ -52,7 +52,13 @@ def test_candidates_as_a_table_csv_and_json(service):
     ("name", "words"),
     [
         ("ZTF23a", ["S230601a: a candidate", "no veto"]),
-        ("star", ["Veto star: sgscore1 0.98 > 0.76 and distpsnr1 0.4 < 2", "is vetoed: star"]),
+        (
+            "star",
+            [
+                "Veto star of the latest alert: sgscore1 0.98 > 0.76 and distpsnr1 0.4 < 2",
+                "is vetoed: star",
+            ],
+        ),
         ("old", ["detected 3.00 days before the merger: r 19.00 at S/N 10.9"]),
         ("far", ["outside the localization: credible level 0.98"]),
         ("late", ["no alert within 5 days after the merger; the nearest is at +6.00 days"]),

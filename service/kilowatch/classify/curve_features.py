@@ -22,6 +22,7 @@ CURVE_FEATURES = feature_type(
     *("has_distance", "last_dimness", "peak_dimness", "first_dimness", "distance_error"),
     "rebrightening",
 )
+SPAN_SCALE_DAYS = 3.0
 TYPICAL_ABSOLUTE_MAG = -15.5
 MAX_RELATIVE_DISTANCE_ERROR = 0.6
 USUAL_RELATIVE_DISTANCE_ERROR = 0.25
@@ -40,7 +41,7 @@ def describe_measurements(rows: Floats, first: int, last: int, out: Features) ->
     out.has_detection = 1
     out.last_is_g, out.last_is_r, out.last_is_i = band == G, band == R, band == I
     out.span_hours = squash(span_days, 0.1)
-    out.span_days = squash(span_days, 3.0)
+    out.span_days = squash(span_days, SPAN_SCALE_DAYS)
     out.further_measurements = squash(further, 3.0)
     out.mag = squash(rows[last, MAG] - 20, 3.0)
     out.fade_since_first = squash(rows[last, MAG] - rows[first, MAG], 1.0)

@@ -15,6 +15,7 @@ from kilowatch.classify.band_features import (
 from kilowatch.classify.context import Context
 from kilowatch.classify.curve_features import (
     CURVE_FEATURES,
+    SPAN_SCALE_DAYS,
     describe_measurements,
     describe_merger,
     describe_trends,
@@ -23,6 +24,7 @@ from kilowatch.classify.episode import (
     EARLIER_DETECTIONS,
     MAX_POINTS,
     NEGATIVE_DETECTIONS,
+    NIGHT_DAYS,
     gather_episode,
     measured_span,
 )
@@ -47,6 +49,8 @@ FEATURE_NAMES = (
 FEATURE_COUNT = len(FEATURE_NAMES)
 HAS_DETECTION = FEATURE_NAMES.index("has_detection")
 REBRIGHTENING = FEATURE_NAMES.index("rebrightening")
+_SPAN_DAYS = FEATURE_NAMES.index("span_days")
+_EARLIER_MISSES = [FEATURE_NAMES.index(f"{band}_missed_if_steady") for band in "gri"]
 # A rebrightening of less than this is taken for noise.
 NOISE_SIGMAS = 0.7
 
@@ -79,6 +83,12 @@ def describe(curves: Curves, context: Context, vetoed: Bools | None = None) -> D
     )
     features = np.concatenate([of_curves.view(np.float32), of_bands.view(np.float32)], axis=1)
     return Description(features, evidence)
+
+
+def may_be_old(features: Floats32, rows: Ints) -> Bools:
+    """Of the chosen rows: seen on one night, and no earlier image could have shown it."""
+    one_night = features[rows, _SPAN_DAYS] < squash(NIGHT_DAYS, SPAN_SCALE_DAYS)
+    return np.asarray(one_night & ~features[rows[:, None], _EARLIER_MISSES].any(axis=1))
 
 
 @kernel

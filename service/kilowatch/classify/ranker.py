@@ -11,7 +11,13 @@ import numpy as np
 from kilowatch.arrays import Bools, Floats, Floats32, Ints
 from kilowatch.classify.context import Context
 from kilowatch.classify.evidence import EVIDENCE_FIELDS
-from kilowatch.classify.features import FEATURE_COUNT, HAS_DETECTION, REBRIGHTENING, describe
+from kilowatch.classify.features import (
+    FEATURE_COUNT,
+    HAS_DETECTION,
+    REBRIGHTENING,
+    describe,
+    may_be_old,
+)
 from kilowatch.classify.perceptron import Perceptron
 from kilowatch.errors import BadInputError
 from kilowatch.lightcurves.points import Curves
@@ -24,6 +30,8 @@ CALIBRATED_SHARES = np.array([0.5, 0.3, 0.1, 0.03, 0.01, 0.003])
 BLIND, LOCALIZED = 0, 1
 # Few simulated sources fade and then brighten, so the networks would take that for noise.
 REBRIGHTENING_PENALTY = 14
+# They also know too few sources that were there all along, as variable stars are.
+MAYBE_OLD_PENALTY = 3
 
 
 @dataclass(frozen=True)
@@ -84,6 +92,8 @@ class Weights:
     def scores(self, features: Floats32, mode: int, rows: Ints) -> Floats:
         """Of the chosen rows of `features`. Uncalibrated, like log odds."""
         scores = self._perceptrons[mode].scores(features, rows)
+        if mode == BLIND:
+            scores -= MAYBE_OLD_PENALTY * may_be_old(features, rows)
         squashed = features[rows, REBRIGHTENING]
         return np.asarray(scores - REBRIGHTENING_PENALTY * squashed / (1 - squashed))
 
