@@ -36,7 +36,7 @@ def _apply(name: str, notice_for: Callable[[Event | None], Notice], settings: Se
         pipeline.prepare()
         events = pipeline.store.events
         notice = notice_for(events.event(name))
-        events.require_writable()
+        events.require_writable()  # a refusal here leaves nothing half done
         try:
             outcome = pipeline.apply_notice(notice)
         except UnavailableError as error:
