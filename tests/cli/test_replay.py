@@ -1,4 +1,8 @@
 import json
+import os
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -96,3 +100,15 @@ def test_a_map_among_the_paths_is_pointed_to_its_option(replay):
 def test_a_folder_without_packets_is_an_error(replay):
     with pytest.raises(KilowatchError, match=r"no \.avro"):
         replay({"in/notes.txt": b""}, "in")
+
+
+def test_ctrl_c_says_that_the_results_are_partial(tmp_path):
+    os.mkfifo(endless := tmp_path / "endless.avro")
+    command = [sys.executable, "-m", "kilowatch", "replay", endless, "--out", tmp_path / "out"]
+    with (
+        subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process,
+        endless.open("wb"),  # waits until the command reads it
+    ):
+        process.send_signal(signal.SIGINT)
+        assert "results are partial" in process.communicate(timeout=60)[1]
+    assert process.returncode == 130

@@ -99,11 +99,12 @@ def replay(
     shown = sys.stderr.isatty()
     total_bytes = sum(Path(name).lstat().st_size for name in files) if shown else 0
     opening = open_pipeline(settings) if publish else replaying.temporary_pipeline(settings, out)
-    with (
-        opening as pipeline,
-        progress_bar("Replaying", total_bytes, shown=shown) as advance,
-    ):
-        result = replaying.replay(pipeline, files, first, advance)
+    try:
+        with opening as pipeline, progress_bar("Replaying", total_bytes, shown=shown) as advance:
+            result = replaying.replay(pipeline, files, first, advance)
+    except KeyboardInterrupt:
+        print("kilowatch: stopped before the end, so the results are partial", file=sys.stderr)
+        raise
     if result.candidates:
         screen, best = console(), result.candidates[:10]
         screen.print(record_table(best, CANDIDATE_COLUMNS, screen.width, "The best candidates"))
