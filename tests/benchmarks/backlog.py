@@ -6,6 +6,7 @@ They take turns, batch by batch, so that they share the changes in the machine's
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from typing import NamedTuple
 
 import numpy as np
@@ -41,17 +42,32 @@ class _Stopwatch(Metrics):
         self.go, self.held = threading.Semaphore(0), threading.Semaphore(0)
         self.stop = threading.Event()
         self.seconds, self.timed = np.zeros(3), 0
+        self._worker = None
+
+    def follow(self, worker):
+        self._worker = worker
+        worker.add_done_callback(lambda _: self.held.release())
+        self._wait()
+
+    def _wait(self):
+        assert self.held.acquire(timeout=120), "the worker is stuck"
+        if self._worker.done():
+            raise RuntimeError("the worker ended early") from self._worker.exception()
+
+    def end(self):
+        self.stop.set()
+        self.go.release()
 
     def finished(self, feed, timestamps_ms):
         super().finished(feed, timestamps_ms)
-        if self.finished_messages >= WARM_UP:
+        if self.finished_messages >= WARM_UP and not self.stop.is_set():
             self.held.release()
             self.go.acquire()
 
     def take_turn(self, redis):
         done, start_s = self.finished_messages, clocks_s(redis.client.info("cpu"))
         self.go.release()
-        self.held.acquire()
+        self._wait()
         self.seconds += clocks_s(redis.client.info("cpu")) - start_s
         self.timed += self.finished_messages - done
 
@@ -72,16 +88,13 @@ def _work(kafka, redis, topic, prefix, watch):
 def backlog_costs(kafka, redis, topic, prefixes):
     """Of a worker for each prefix, which names its topics, its keys and its consumer group."""
     count, watches = kafka.count(topic), [_Stopwatch() for _ in prefixes]
-    with ThreadPoolExecutor(len(prefixes)) as threads:
+    with ThreadPoolExecutor(len(prefixes)) as threads, ExitStack() as endings:
         for prefix, watch in zip(prefixes, watches, strict=True):
-            threads.submit(_work, kafka, redis, topic, prefix, watch)
-            assert watch.held.acquire(timeout=120), "the worker did not start"
+            endings.callback(watch.end)
+            watch.follow(threads.submit(_work, kafka, redis, topic, prefix, watch))
         waiting = watches
         while waiting := [each for each in waiting if each.finished_messages < count]:
             for watch in waiting:
                 watch.take_turn(redis)
             waiting.append(waiting.pop(0))
-        for watch in watches:
-            watch.stop.set()
-            watch.go.release()
     return [Cost(*watch.seconds / watch.timed * 1e6) for watch in watches]
