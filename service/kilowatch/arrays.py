@@ -33,6 +33,11 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.njit(**_OPTIONS, forceinline=True, _nrt=False)(function))
 
 
+def indices_in_spans(starts: Ints, lengths: Ints) -> Ints:
+    """Each span's indices, one span after another."""
+    return np.repeat(starts + lengths - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
+
+
 def or_none(values: NDArray[Any], decimals: int) -> list[Any]:
     """Rounded Python floats for a record, with None for anything that is not finite."""
     rounded = values.astype(np.float64).round(decimals)

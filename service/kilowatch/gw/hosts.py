@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 
-from kilowatch.arrays import Bools, Floats, Ints
+from kilowatch.arrays import Bools, Floats, Ints, indices_in_spans
 from kilowatch.errors import BadInputError
 from kilowatch.gw.host_table import Galaxies, read_galaxies
 from kilowatch.records import Host
@@ -92,8 +92,7 @@ class HostCatalogue:
         centres = np.append(centres[positions], centres[positions] + _KEYS_PER_ZONE)
         first = self._keys.searchsorted(centres - radius_rad)
         counts = self._keys.searchsorted(centres + radius_rad) - first
-        galaxies = np.repeat(first - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
-        return np.repeat(np.tile(positions, 2), counts), galaxies
+        return np.repeat(np.tile(positions, 2), counts), indices_in_spans(first, counts)
 
     def match(self, ra_deg: Floats, dec_deg: Floats) -> list[Host | None]:
         """A host, or None, for each position. NaN has none."""

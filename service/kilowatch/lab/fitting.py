@@ -12,7 +12,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import expit
 
-from kilowatch.arrays import Bools, Floats, Floats32, Ints
+from kilowatch.arrays import Bools, Floats, Floats32, Ints, indices_in_spans
 from kilowatch.classify.features import FEATURE_COUNT
 from kilowatch.classify.perceptron import GATE_SLOPE, Perceptron
 from kilowatch.lab.optimiser import Soap
@@ -42,7 +42,7 @@ class Batch:
     def take(self, chosen: Ints) -> "Batch":
         lengths = np.diff(self.starts, append=len(self.features))[chosen]
         starts = np.cumsum(lengths) - lengths
-        rows = np.repeat(self.starts[chosen] - starts, lengths) + np.arange(lengths.sum())
+        rows = indices_in_spans(self.starts[chosen], lengths)
         of_objects = self.is_kilonova[chosen], self.weights[chosen]
         return Batch(self.features[rows], self.in_time[rows], starts, *of_objects)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kilowatch.arrays import Bools, Floats, Ints, Records
+from kilowatch.arrays import Bools, Floats, Ints, Records, indices_in_spans
 from kilowatch.lightcurves.points import POINT, Curves, is_positive_detection
 
 
@@ -22,8 +22,7 @@ def owners_of(curves: Curves) -> Ints:
 def packed(curves: Curves) -> Curves:
     """A packed copy."""
     lengths = curves.stops - curves.starts
-    indices = np.repeat(curves.stops - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
-    return Curves.of_lengths(curves.points.take(indices), lengths)
+    return Curves.of_lengths(curves.points.take(indices_in_spans(curves.starts, lengths)), lengths)
 
 
 def keep_points(curves: Curves, kept: Bools) -> Curves:
