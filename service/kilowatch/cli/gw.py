@@ -30,8 +30,10 @@ EventName = Annotated[str, typer.Argument(metavar="EVENT", help="As in `gw list`
 def _apply(name: str, notice_for: Callable[[Event | None], Notice], settings: Settings) -> None:
     """`notice_for` is given the event's revision in force, if there is one."""
     from kilowatch.gw.watch import state_at
+    from kilowatch.stream.logs import configure_logging
     from kilowatch.stream.publishing import open_pipeline
 
+    configure_logging(settings, level="warning")
     with open_pipeline(settings) as pipeline:
         pipeline.prepare()
         events = pipeline.store.events

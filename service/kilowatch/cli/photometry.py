@@ -25,9 +25,11 @@ def _change(
     from kilowatch.lightcurves.tables import read_table
     from kilowatch.settings import load_settings
     from kilowatch.stream.follow_up import change_follow_up
+    from kilowatch.stream.logs import configure_logging
     from kilowatch.stream.publishing import open_pipeline
 
     settings, photometry = load_settings(config), read_table(table)
+    configure_logging(settings, level="warning")
     with open_pipeline(settings) as pipeline:
         outcome = change_follow_up(pipeline, photometry, origin, object_id, remove=remove)
     left_out = photometry.left_out | {"from ZTF, which the stream supplies": outcome.ztf_rows}

@@ -31,9 +31,9 @@ def redrive(
     from kilowatch.stream.publishing import open_pipeline
 
     settings = load_settings(config)
+    configure_logging(settings, level="error")  # each dead letter gets a line of its own
     outcomes = Counter[str]()
     with open_pipeline(settings) as pipeline:
-        configure_logging(settings, level="error")  # each dead letter gets a line of its own
         letters = redriving.letters_in_file(file) if file else redriving.letters_in_topic(settings)
         for letter, outcome in redriving.redrive(letters, settings, pipeline):
             print(f"{printable(letter.origin)}: {outcome}")

@@ -9,7 +9,6 @@ from confluent_kafka.admin import AdminClient
 from kilowatch.settings import Settings
 from kilowatch.stream.connect import Store, open_store
 from kilowatch.stream.kafka import client_config, new_client
-from kilowatch.stream.logs import configure_logging
 from kilowatch.stream.metrics import Metrics
 from kilowatch.stream.pipeline import Pipeline
 from kilowatch.stream.restore import refill_store
@@ -32,7 +31,6 @@ def kafka_pipeline(
 @contextmanager
 def open_pipeline(settings: Settings) -> Iterator[Pipeline]:
     """For a command: where the worker would wait for a server, this fails."""
-    configure_logging(settings, level="warning")
     with open_store(settings) as store:
         ensure_topics(output_admin(settings), settings.output)
         yield kafka_pipeline(settings, Science.load(settings), store, Metrics(), lambda: None)
