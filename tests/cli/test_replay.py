@@ -10,7 +10,8 @@ from typer.testing import CliRunner
 
 from kilowatch.cli.main import app
 from kilowatch.errors import KilowatchError
-from kilowatch.lab.notices import as_avro, notice_record, skymap_fits
+from kilowatch.lab.notices import notice_record, skymap_fits
+from tests.avro_notices import as_avro
 from tests.scenes import HERE, MERGER, alert, archive, notice
 
 TOPICS = ("classified", "priority", "gw", "events", "dead-letter")

@@ -3,7 +3,8 @@ import random
 import pytest
 
 from kilowatch.gw.notices import is_notice
-from kilowatch.lab.notices import Blob, as_avro, as_json, notice_record, skymap_fits
+from kilowatch.lab.notices import Blob, as_json, notice_record, skymap_fits
+from tests.avro_notices import as_avro
 from tests.gw.corruptions import NOW, corrupted, is_accepted
 from tests.gw.map_files import flat_fits, smooth_columns
 

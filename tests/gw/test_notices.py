@@ -17,9 +17,10 @@ from kilowatch.gw.notices import (
     retraction,
 )
 from kilowatch.gw.skymap import pixels_at
-from kilowatch.lab.notices import Blob, as_avro, as_json, notice_record, skymap_fits
+from kilowatch.lab.notices import Blob, as_json, notice_record, skymap_fits
 from kilowatch.lab.packets import alert_record, packet
 from kilowatch.times import jd_from_time
+from tests.avro_notices import as_avro
 
 MERGER = datetime(2024, 3, 1, 12, tzinfo=UTC)
 CREATED = MERGER + timedelta(minutes=5)

@@ -10,10 +10,11 @@ import fastavro
 import pytest
 from confluent_kafka import TopicPartition
 
-from kilowatch.lab.notices import as_avro, notice_record
+from kilowatch.lab.notices import notice_record
 from kilowatch.settings import settings_from
 from kilowatch.stream.connect import connect_store
 from kilowatch.stream.worker import run_worker
+from tests.avro_notices import as_avro
 from tests.integration.deployment import Deployment
 from tests.scenes import MERGER, alert, notice
 from tests.servers import wait_until, worker_count

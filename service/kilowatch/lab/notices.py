@@ -7,40 +7,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-import fastavro
 import numpy as np
 
 from kilowatch.arrays import Floats, Ints
 from kilowatch.gw.distance import sightlines
-from kilowatch.gw.notices import MANUAL, RETRACTION, TYPES
+from kilowatch.gw.notices import RETRACTION
 from kilowatch.times import assume_utc
 
 _FIRST_ORDER, _REFINEMENTS = 4, 5
-
-
-def _record(name: str, **fields: Any) -> dict[str, Any]:
-    listed = [{"name": field, "type": kind} for field, kind in fields.items()]
-    return {"type": "record", "name": f"igwn.alerts.v1_0.{name}", "fields": listed}
-
-
-_SHARES = {"type": "map", "values": "double"}
-_EVENT = _record(
-    "EventInfo",
-    time="string",
-    far="double",
-    significant="boolean",
-    classification=_SHARES,
-    properties=_SHARES,
-    skymap=["null", "bytes"],
-)
-_SCHEMA = _record(
-    "Alert",
-    alert_type={"type": "enum", "name": "AlertType", "symbols": [t for t in TYPES if t != MANUAL]},
-    time_created="string",
-    superevent_id="string",
-    event=["null", _EVENT],
-    external_coinc=["null", _record("ExternalCoincInfo", combined_skymap=["null", "bytes"])],
-)
 
 
 @dataclass(frozen=True)
@@ -154,10 +128,3 @@ def notice_record(
 def as_json(record: dict[str, Any]) -> bytes:
     """As GCN sends it."""
     return json.dumps(record, default=lambda fits: base64.b64encode(fits).decode()).encode()
-
-
-def as_avro(record: dict[str, Any], codec: str = "null") -> bytes:
-    """As SCiMMA sends it."""
-    stream = io.BytesIO()
-    fastavro.writer(stream, _SCHEMA, [record], codec=codec)
-    return stream.getvalue()
