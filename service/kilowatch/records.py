@@ -157,7 +157,7 @@ class DeadLetter(Record):
     kind: Doc[Literal["alert", "notice"], "What the input was taken for."]
     reason: Doc[str, "The cause."]
     origin: Doc[str, "A path, or topic:partition:offset."]
-    size_bytes: Doc[int, "Of the payload."]
+    size_bytes: Doc[int, "Of the payload, which is empty for a file that could not be read."]
     sha256: Doc[str, "Of the payload, in hexadecimal."]
 
 
