@@ -35,7 +35,8 @@ def kernel(function: Function) -> Function:
 
 def indices_in_spans(starts: Ints, lengths: Ints) -> Ints:
     """Each span's indices, one span after another."""
-    return np.repeat(starts + lengths - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
+    shifts = np.repeat(starts + lengths - np.cumsum(lengths), lengths)
+    return np.asarray(shifts + np.arange(len(shifts)))
 
 
 def or_none(values: NDArray[Any], decimals: int) -> list[Any]:
